@@ -1,0 +1,1 @@
+"""Builds the Grafana dashboards and the Prometheus rules. Run it with `python -m dashboards.generator`."""

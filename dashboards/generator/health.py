@@ -1,0 +1,69 @@
+"""The guard itself: is it healthy, and can it see?"""
+
+from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+
+from . import links, panels
+from . import promql as q
+from .layout import WORST, Column, graph, legend, number, page, ranking
+from .scope import GUARDS
+
+_PURPOSE = (
+    "Whether a quiet fleet dashboard can be believed. The guard must get spans, recognise tool calls among them, "
+    "see their arguments and results, and have room to remember them."
+)
+_ANY = {"warning": 1}
+
+
+def dashboard() -> Dashboard:
+    reporting = q.aggregate("count", q.aggregate("group", GUARDS(q.SPANS), "job", "instance"))
+    return (
+        page(links.HEALTH_UID, "Is the detector healthy?", _PURPOSE)
+        .with_panel(number("Guards reporting", "Processes with the plugin, and replicas of `serve`.", reporting))
+        .with_panel(panels.calls_without_content(GUARDS))
+        .with_panel(number("Evictions", "State dropped early because of a cap.", GUARDS.total(q.EVICTIONS), tiers=_ANY))
+        .with_panel(number("Errors", "Failures that the guard contained.", GUARDS.total(q.ERRORS), tiers=_ANY))
+        .with_row(Row("What it sees"))
+        .with_panel(
+            graph(
+                "Spans per minute, by kind",
+                "Every span seen. Many spans but no `tool` means that the instrumentation is not recognised.",
+                {legend(q.REASON): GUARDS.per_minute(q.SPANS, q.REASON)},
+            )
+        )
+        .with_panel(
+            graph(
+                "Tool calls per minute, by content",
+                "Full: arguments and result. Partial: one of them. None: only errors and the budget can be judged.",
+                {legend(q.CONTENT): GUARDS.per_minute(q.TOOL_CALLS, q.CONTENT)},
+            )
+        )
+        .with_panel(_least_covered().span(24))
+        .with_row(Row("What it loses"))
+        .with_panel(
+            graph(
+                "Evictions per minute, by kind",
+                "Runs, spans or result lines forgotten early. A loop that spans an eviction may be missed.",
+                {legend(q.REASON): GUARDS.per_minute(q.EVICTIONS, q.REASON)},
+            )
+        )
+        .with_panel(
+            graph(
+                "Errors per minute, by kind",
+                "Failures in the guard, a callback or its telemetry; requests that were malformed or met an overload.",
+                {legend(q.REASON): GUARDS.per_minute(q.ERRORS, q.REASON)},
+            )
+        )
+    )
+
+
+def _least_covered() -> table.Panel:
+    labels = (q.SERVICE, q.AGENT)
+    incomplete = q.TOOL_CALLS.where(f'{q.CONTENT}!="full"')
+    return ranking(
+        "Agents with missing content",
+        f"The {WORST} with the most tool calls that lack arguments, a result or both. Turn on content capture there.",
+        labels,
+        Column("Calls", f"{GUARDS.total(incomplete, *labels)} > 0"),
+        Column("Share of its calls", f"{GUARDS.share(incomplete, q.TOOL_CALLS, *labels)} > 0", "percentunit"),
+    ).no_value("None")

@@ -1,0 +1,139 @@
+# Run with: promtool test rules dashboards/prometheus/tests/*.yaml
+rule_files: [../alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: quiet
+    interval: 1m
+    input_series:
+      # Many loops, none of them long.
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 90x20
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x20
+    promql_expr_test:
+      - eval_time: 5m
+        expr: &states >-
+          count by (alert) (label_join(ALERTS{alertname="LoopGuardRunStuck"},
+            "alert", " ", "severity", "alertstate"))
+        exp_samples: []
+      - eval_time: 20m
+        expr: *states
+        exp_samples: []
+
+  - name: quiet for a run that crashed
+    interval: 1m
+    input_series:
+      # Its loop grows old, while only another process still wastes calls.
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+60x15
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x3 30x11
+      - series: loop_guard_loop_age_seconds{job="j", instance="b", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 30x15
+      - series: loop_guard_wasted_calls_total{job="j", instance="b", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x15
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *states
+        exp_samples: []
+      - eval_time: 15m
+        expr: *states
+        exp_samples: []
+
+  - name: firing
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+60x20
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x20
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *states
+        exp_samples: []
+      - eval_time: 7m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning pending"}', value: 1}
+      - eval_time: 8m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: LoopGuardRunStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, instance: a, loop_guard_service: shop, gen_ai_agent_name: buyer}
+            exp_annotations:
+              summary: A run has been in one loop for minutes and is still calling tools.
+              description: A run of agent "buyer" of "shop" has been looping for 8m 0s.
+              runbook_url: https://example.com/otel-loop-guard/docs/alerts.md#loopguardrunstuck
+              dashboard_url: http://localhost:3000/d/loop-guard-agent?var-job=j&var-service=shop&var-agent=buyer
+
+  - name: recovery
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+60x10 0x9
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x10 100x9
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
+      - eval_time: 11m
+        expr: *states
+        exp_samples: []
+
+  - name: counter reset
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+60x10 0x9
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+10x10 0x9
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
+      - eval_time: 11m  # The run died with its process.
+        expr: *states
+        exp_samples: []
+      - eval_time: 15m
+        expr: *states
+        exp_samples: []
+
+  - name: no traffic
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0x20
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 50x20
+    promql_expr_test:
+      - eval_time: 2m
+        expr: *states
+        exp_samples: []
+      - eval_time: 20m
+        expr: *states
+        exp_samples: []
+
+  - name: first loop of a new series
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: _x10 400+60x9
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: _x10 70+10x9
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning pending"}', value: 1}
+      - eval_time: 12m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
