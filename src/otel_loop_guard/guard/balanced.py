@@ -1,0 +1,243 @@
+"""The `balanced` preset, which asks of each turn: did it bring anything new?
+
+A call is *fresh*, *stale* or *patient*. It is stale if it already gave this result, or if it brings no new line and is
+an error or more than an acknowledgement. A call that would be stale is patient if the agent waited before repeating
+it. A turn is stale when it has a stale call and no fresh one.
+
+Fresh calls take the short path. Only the others search the history, which holds a bounded number of recent turns.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from otel_loop_guard.guard import patterns
+from otel_loop_guard.guard.call import Call
+from otel_loop_guard.guard.decision import Code
+from otel_loop_guard.guard.options import Policy, ToolPolicy
+from otel_loop_guard.guard.rules import Finding, Rule, Rules, Step
+
+_TURNS_KEPT = 20
+_STEPS_KEPT = 512
+_DIGESTS_KEPT = 16_384
+_PATIENT_SECONDS = 60
+_SECONDS_PER_PATIENT_CALL = 18
+"""Waiting is limited in calls as well as in time, since time is not always known: 100 calls at the default."""
+
+
+@dataclass(slots=True)
+class _Loop:
+    finding: Finding
+    turn: int
+    tolerance: int
+    """Fresh calls that may come between its repeats. One more, and the loop is over."""
+    keys: set[int | None]
+    error_kind: int | None
+    calls: int
+    fresh_calls: int = 0
+    refused: set[int | None] = field(default_factory=set)
+    """The calls that have proved stale since anything last changed."""
+
+
+class BalancedRules(Rules):
+    __slots__ = (
+        "_answers",
+        "_last_fresh",
+        "_last_stale",
+        "_last_wait",
+        "_lines",
+        "_loop",
+        "_patient",
+        "_stale_turns",
+        "_turn",
+        "_turn_start",
+        "_turns_kept",
+    )
+
+    def __init__(self, policy: Policy) -> None:
+        self._turns_kept = max(_TURNS_KEPT, policy.highest_threshold + 2)
+        super().__init__(policy, history=max(_STEPS_KEPT, self._turns_kept))
+        self._lines: set[int] = set()
+        self._answers: set[int] = set()
+        """Every (call, result) and every error that the run has seen."""
+        self._loop: _Loop | None = None
+        self._patient: list[Step] = []
+        """The patient calls since the last fresh one."""
+        self._turn = 1
+        self._stale_turns = 0
+        # Call numbers
+        self._turn_start = 1
+        self._last_fresh = self._last_stale = self._last_wait = 0
+
+    def before(self, call: Call, at: float | None) -> Finding | None:
+        if self._last_fresh == self.total and self._loop is None:
+            return None
+        loop = self._loop
+        if call.key is None or (self._is_patient(call, at) and not self._in_endless_wait()):
+            return None
+        if loop is not None and call.key in loop.refused:
+            return Finding(Code.REPEATED_CALL, Rule.ALREADY_STALE, call.tool, loop.calls)
+        threshold = self._policy.for_tool(call.tool).repeat_threshold
+        turns = len({step.turn for step in self._unanswered(call.key)} | {self._turn})
+        return Finding(Code.REPEATED_CALL, Rule.SAME_CALL, call.tool, turns) if turns >= (threshold or 1e9) else None
+
+    def after(self, call: Call, at: float | None, source: Any) -> Finding | None:
+        first = self._count(call.key)
+        step = Step(
+            self.total, self._turn, call.tool, call.key, call.result, source, False,
+            at, call.error, call.error_kind, call.unmasked, len(call.lines), first and not call.failed, call.failed,
+        )  # fmt: skip
+        step.stale = not self._learn(call, first)
+        patient = step.patient = (step.stale or call.failed) and self._is_patient(call, at)
+        self._steps.append(step)
+        if call.waits:
+            self._last_wait = step.number
+
+        if not step.stale:
+            self._last_fresh = step.number
+            if self._patient:
+                self._patient = []
+            if self._loop is None and not call.failed:
+                return None
+        if patient and step.stale and not self._in_endless_wait():
+            return self._wait(step)
+        if self._loop is not None:
+            return self._follow(self._loop, step)
+        if patient:
+            return None
+        if step.stale and call.result is not None:
+            self._last_stale = step.number
+        return self._open(self._judge(call, step, self._policy.for_tool(call.tool)))
+
+    def close_turn(self) -> Finding | None:
+        if self._turn_start > self.total:
+            return None
+        finding = None
+        if self._last_fresh >= self._turn_start:
+            self._stale_turns = 0
+        elif self._last_stale >= self._turn_start:
+            self._stale_turns += 1
+            if self._loop is None:
+                finding = self._open(patterns.nothing_new(self._steps, self._stale_turns, self._policy))
+        self._turn += 1
+        self._turn_start = self.total + 1
+        steps, oldest = self._steps, self._turn - self._turns_kept
+        while steps and steps[0].turn <= oldest:
+            steps.popleft()
+        return finding
+
+    def weight(self) -> int:
+        return len(self._lines) + len(self._answers) + len(self._calls) + 6 * (len(self._steps) + len(self._patient))
+
+    def lighten(self) -> None:
+        while len(self._steps) > _TURNS_KEPT // 2:
+            self._steps.popleft()
+        super().lighten()
+        self._lines = set()
+        self._answers = {hash((step.key, step.result)) for step in self._steps}
+
+    def _learn(self, call: Call, first: bool) -> bool:
+        """Takes in what the call brought, and says whether any of it was new."""
+        if call.result is None:
+            return first
+        lines, answers = self._lines, self._answers
+        if len(lines) > _DIGESTS_KEPT:
+            lines.clear()
+        if len(answers) > _DIGESTS_KEPT:
+            answers.clear()
+        known_lines = len(lines)
+        lines.update(call.lines)
+        new_lines = len(lines) > known_lines
+
+        new = True
+        if call.key is not None:
+            # One wait is as good as another, whatever its arguments.
+            answer = hash((call.tool if call.waits else call.key, call.result))
+            new = answer not in answers
+            answers.add(answer)
+        if call.error is not None:
+            new = new and call.error not in answers
+            answers.add(call.error)
+        if not new or new_lines or call.brief:
+            return new
+        # Known lines in a new arrangement. From a call made before, a shorter or longer list is a change of state.
+        return not first and not any(s.key == call.key and s.line_count == len(call.lines) for s in self._steps)
+
+    def _is_patient(self, call: Call, at: float | None) -> bool:
+        if call.waits:
+            return True
+        for step in reversed(self._steps):
+            if (step.key == call.key and call.key is not None) or (step.error == call.error and call.error is not None):
+                long_ago = at is not None and step.at is not None and at - step.at >= _PATIENT_SECONDS
+                return long_ago or self._last_wait > step.number
+        return 0 < self._last_wait >= self.total - 1
+
+    def _in_endless_wait(self) -> bool:
+        return self._loop is not None and self._loop.finding.rule is Rule.ENDLESS_WAIT
+
+    def _wait(self, step: Step) -> Finding | None:
+        limit = self._policy.for_tool(step.tool).max_wait
+        if self._loop is not None:
+            self._end_loop()  # An agent that starts to wait has changed course, and the limit on waiting takes over.
+        if limit is None:
+            return None
+        self._patient.append(step)
+        began = self._patient[0].at
+        waited = 0 if began is None or step.at is None else step.at - began
+        if len(self._patient) < 3 or max(waited, len(self._patient) * _SECONDS_PER_PATIENT_CALL) < limit:
+            return None
+        steps, self._patient = self._patient, []
+        return self._open(Finding(Code.NO_PROGRESS, Rule.ENDLESS_WAIT, step.tool, len(steps), steps))
+
+    def _judge(self, call: Call, step: Step, options: ToolPolicy) -> Finding | None:
+        steps = self._steps
+        if call.result is None:
+            return patterns.same_call(self._unanswered(call.key), options)
+        finding = None
+        if call.failed:
+            finding = patterns.same_error(steps, options) or patterns.same_kind_of_error(steps, options)
+        if finding is None and step.stale and call.key is not None:
+            finding = patterns.same_result(steps, self._stale_turns, options)
+            finding = finding or patterns.recurrence(steps, call.success, options)
+        return finding
+
+    def _unanswered(self, key: int | None) -> list[Step]:
+        """This call's steps with an unknown result, since the run last did anything new."""
+        return [s for s in self._steps if s.key == key and s.result is None and s.number >= self._last_fresh]
+
+    def _open(self, finding: Finding | None) -> Finding | None:
+        if finding is None:
+            return None
+        finding = patterns.as_cycle(finding, self._steps, self._policy)
+        keys = {step.key for step in finding.steps}
+        gap = patterns.longest_gap(finding.steps, self._steps)
+        error_kind = self.last.error_kind if finding.rule is Rule.SAME_KIND_OF_ERROR else None
+        # Twice the gap, since the calls of a batch finish in any order.
+        self._loop = _Loop(finding, self._turn, 2 * gap, keys, error_kind, len(finding.steps))
+        self._loop.refused = {step.key for step in finding.steps if step.number >= self._last_fresh or error_kind}
+        self.looping = True
+        return finding
+
+    def _follow(self, loop: _Loop, step: Step) -> Finding | None:
+        if step.stale or (step.error_kind is not None and step.error_kind == loop.error_kind):
+            step.stale = True
+            loop.calls += 1
+            loop.fresh_calls = 0
+            if len(loop.refused) < _STEPS_KEPT:
+                loop.refused.add(step.key)
+            found = loop.finding
+            return Finding(found.code, Rule.STILL_LOOPING, step.tool, loop.calls, [step], found.cycle_length)
+        if step.turn > loop.turn:
+            loop.fresh_calls += 1
+            loop.refused.clear()
+            if loop.fresh_calls > loop.tolerance or (step.key in loop.keys and not loop.tolerance):
+                self._end_loop()
+        return None
+
+    def _end_loop(self) -> None:
+        """The evidence is spent too, so that a second loop has to show itself in full."""
+        last = self.last
+        self._steps.clear()
+        self._steps.append(last)
+        self._loop = None
+        self._stale_turns = 0
+        self.looping = False

@@ -1,0 +1,115 @@
+"""Puts a finding into words. The only outside text in them is the names of tools."""
+
+from otel_loop_guard.guard.content import NOTICE
+from otel_loop_guard.guard.decision import Code, Decision, Phase
+from otel_loop_guard.guard.rules import Finding, Rule
+
+_MOST_LISTED = 8
+
+# For a person, then for the model.
+_WORDING = {
+    Rule.BUDGET: (
+        "The run has used its budget of {count} tool calls",
+        "You have used all {count} tool calls for this task. Stop calling tools and answer with what you have.",
+    ),
+    Rule.SAME_CALL: (
+        "{tool} was asked for {count} times with the same arguments",
+        "You have asked for {tool} with these arguments {count} times. Use what it already returned, change the "
+        "arguments, or try another tool.",
+    ),
+    Rule.SAME_RESULT: (
+        "{tool} gave the same result for the same arguments {count} times running",
+        "{tool} has given this same result {count} times, and will again. Use what you have, change the arguments, or "
+        "try another tool.",
+    ),
+    Rule.CYCLE: (
+        "The cycle {pattern} went round {count} times with nothing new",
+        "You have gone round {pattern} {count} times and nothing has changed. Take a different step, or say what is "
+        "blocking you.",
+    ),
+    Rule.SAME_ERROR: (
+        "{pattern} failed with the same error in {count} turns",
+        "You have had this same error {count} times. Read it and fix its cause before you call {tool} again, or report "
+        "it.",
+    ),
+    Rule.SAME_KIND_OF_ERROR: (
+        "{tool} failed in the same way in {count} turns running, under changing arguments",
+        "{tool} has failed in the same way {count} times, so guessing at arguments is not working. Look up what it "
+        "accepts, try another tool, or report the error.",
+    ),
+    Rule.NOTHING_NEW: (
+        "{count} turns running of {pattern} brought nothing that the run had not already seen",
+        "Your last {count} steps returned only what you had already seen. Act on what you have, or try something quite "
+        "different.",
+    ),
+    Rule.RECURRENCE: (
+        "{tool} gave the same result for the same arguments in {count} turns, with other calls in between",
+        "{tool} has given this same result {count} times, and what you did in between has not changed it. Try another "
+        "approach, or say what is blocking you.",
+    ),
+    Rule.ENDLESS_WAIT: (
+        "The run has waited through {count} calls of {pattern} with no change, which is past its limit",
+        "You have waited a long time and nothing has changed. Stop waiting: find out whether the work is still "
+        "running, or report that it is stuck.",
+    ),
+    Rule.STILL_LOOPING: (
+        "{tool} brought nothing new, and the loop is now {count} calls long",
+        "This call brought nothing new either, and you are still in a loop. Try something quite different, or answer "
+        "with what you have.",
+    ),
+    Rule.ALREADY_STALE: (
+        "This call of {tool} has already brought nothing new, in a loop of {count} calls",
+        "You have already made this call to {tool}, and repeating it brought nothing new. Use what you have, change "
+        "the arguments, or try another tool.",
+    ),
+}
+
+
+def pattern(finding: Finding) -> str:
+    """The tools of a loop: in order for a cycle, else each once."""
+    if finding.cycle_length and len(finding.steps) >= finding.cycle_length:
+        tools, joint = [step.tool for step in finding.steps[: finding.cycle_length]], " -> "
+    else:
+        tools, joint = list(dict.fromkeys(step.tool for step in finding.steps)) or [finding.tool], ", "
+    return joint.join(tools if len(tools) <= _MOST_LISTED else [*tools[:_MOST_LISTED], "..."])
+
+
+def decide(
+    finding: Finding | None,
+    tool: str,
+    phase: Phase,
+    trace_id: str | None = None,
+    span_id: str | None = None,
+    agent: str | None = None,
+) -> Decision:
+    if finding is None:
+        return Decision(
+            allowed=True, code=Code.OK, tool=tool, phase=phase, trace_id=trace_id, span_id=span_id, agent=agent
+        )
+    reason, suggestion = (
+        text.format(tool=finding.tool, count=finding.count, pattern=pattern(finding)) for text in _WORDING[finding.rule]
+    )
+    return Decision(
+        allowed=False,
+        code=finding.code,
+        tool=finding.tool,
+        phase=phase,
+        reason=f"{reason}{_which_calls(finding)}.",
+        suggested_action="stop" if finding.code is Code.BUDGET_EXHAUSTED else "change_approach",
+        suggestion_detail=NOTICE + suggestion,
+        stagnant=finding.code is Code.STAGNANT_RESULT,
+        cycle_length=finding.cycle_length,
+        trace_id=trace_id,
+        span_id=span_id,
+        agent=agent,
+    )
+
+
+def _which_calls(finding: Finding) -> str:
+    numbers = [step.number for step in finding.steps]
+    if len(numbers) < 2:
+        return ""
+    if numbers[-1] - numbers[0] < len(numbers):
+        return f" (calls {numbers[0]}-{numbers[-1]})"
+    shown = numbers if len(numbers) <= _MOST_LISTED else [*numbers[: _MOST_LISTED - 1], "...", numbers[-1]]
+    return f" (calls {', '.join(map(str, shown))})"

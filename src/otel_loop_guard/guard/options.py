@@ -1,0 +1,144 @@
+"""The guard's options and presets, and what they come to for one tool."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, TypedDict
+
+from otel_loop_guard.guard.schema import POSITIVE, Option, at_least
+
+
+class Thresholds(TypedDict, total=False):
+    """Options that can be set for all tools or for one. `None` turns the rule off."""
+
+    repeat_threshold: Annotated[
+        int | None,
+        Option("Identical calls that make a loop; under `balanced`, only if their results are unknown.", at_least(2)),
+    ]
+    stagnation_threshold: Annotated[
+        int | None, Option("Times running that one call may give one result before it is a loop.", at_least(2))
+    ]
+    error_threshold: Annotated[
+        int | None, Option("Turns with the same error that make a loop. `balanced` only.", at_least(2))
+    ]
+    no_progress_threshold: Annotated[
+        int | None, Option("Turns running with nothing new that make a loop. `balanced` only.", at_least(2))
+    ]
+    recurrence_threshold: Annotated[
+        int | None, Option("Repeats with other calls in between that make a loop. `balanced` only.", at_least(2))
+    ]
+    max_wait: Annotated[
+        float | None, Option("Seconds of waiting with nothing new that make a loop. `balanced` only.", POSITIVE)
+    ]
+
+
+class ToolOptions(Thresholds, total=False):
+    ignore: Annotated[bool, Option("Leave the tool's calls out altogether.")]
+    ignore_args: Annotated[Sequence[str], Option("Arguments that do not make a call different, at any depth.")]
+    ignore_result_fields: Annotated[
+        Sequence[str], Option("Fields of a JSON result that do not make it different, at any depth.")
+    ]
+    wait: Annotated[
+        bool | Mapping[str, Any],
+        Option("The tool waits or polls. A table says so only of calls with these argument values."),
+    ]
+
+
+class GuardOptions(Thresholds, total=False):
+    preset: Annotated[Literal["balanced", "strict", "repeats"], Option("The rules, and the defaults of their options.")]
+    max_calls: Annotated[int | None, Option("The budget of tool calls for one run.", at_least(1))]
+    max_cycle_length: Annotated[
+        int | None,
+        Option("The longest cycle to recognise.", (lambda n: n == 0 or 2 <= n <= 1000, "0, or from 2 to 1000")),
+    ]
+    cycle_threshold: Annotated[int | None, Option("Laps that make a cycle.", at_least(2))]
+    max_signature_length: Annotated[
+        int, Option("A longer signature is kept only as a digest. Every one is, so this changes nothing.", at_least(1))
+    ]
+    signature: Annotated[
+        Callable[[str, Any], str] | None, Option("`signature(tool, args)`: calls that give equal strings are equal.")
+    ]
+    result_signature: Annotated[
+        Callable[[Any], str] | None, Option("`result_signature(result)`: the text to compare in place of a result.")
+    ]
+    tools: Annotated[Mapping[str, ToolOptions], Option("Options for single tools, by name or glob.")]
+
+
+_STRICT: GuardOptions = {
+    "max_calls": 50,
+    "repeat_threshold": 3,
+    "stagnation_threshold": 2,
+    "max_cycle_length": 0,
+    "cycle_threshold": 2,
+    "max_signature_length": 200_000,
+}
+PRESETS: dict[str, GuardOptions] = {
+    "balanced": {
+        **_STRICT,
+        "max_calls": None,
+        "repeat_threshold": 6,
+        "stagnation_threshold": 3,
+        "error_threshold": 3,
+        "no_progress_threshold": 3,
+        "recurrence_threshold": 4,
+        "max_wait": 1800,
+        "max_cycle_length": 10,
+    },
+    "strict": _STRICT,
+    "repeats": {**_STRICT, "max_calls": None, "stagnation_threshold": None},
+}
+
+_WAITING_WORDS = frozenset({"wait", "await", "sleep", "pause", "delay", "poll"})
+_WORDS_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolPolicy:
+    """The options in force for one tool."""
+
+    repeat_threshold: int | None = None
+    stagnation_threshold: int | None = None
+    error_threshold: int | None = None
+    no_progress_threshold: int | None = None
+    recurrence_threshold: int | None = None
+    max_wait: float | None = None
+    ignore: bool = False
+    ignore_args: Sequence[str] = ()
+    ignore_result_fields: Sequence[str] = ()
+    wait: bool | Mapping[str, Any] | None = None
+    """`None` leaves it to each call's arguments."""
+
+
+class Policy:
+    """Checked options laid over their preset."""
+
+    def __init__(self, options: GuardOptions) -> None:
+        preset = options.get("preset", "balanced")
+        merged: GuardOptions = {**PRESETS[preset], **options}
+        self.balanced = preset == "balanced"
+        self.max_calls = merged["max_calls"]
+        self.cycle_threshold = merged["cycle_threshold"] or 0
+        self.max_cycle_length = (self.cycle_threshold and merged["max_cycle_length"]) or 0
+        self.signature = merged.get("signature")
+        self.result_signature = merged.get("result_signature")
+
+        defaults = {name: merged.get(name) for name in Thresholds.__annotations__}
+        tools = {pattern: dict(entry) for pattern, entry in merged.get("tools", {}).items()}
+        self.for_tool = functools.lru_cache(maxsize=1024)(functools.partial(_tool_policy, defaults, tools))
+        self.highest_threshold: int = max(
+            [n for entry in (defaults, *tools.values()) for k, n in entry.items() if k.endswith("_threshold") and n],  # type: ignore[assignment,type-var]
+            default=0,
+        )
+
+
+def _tool_policy(defaults: dict[str, Any], tools: dict[str, dict[str, Any]], tool: str) -> ToolPolicy:
+    """Globs apply in the order written, and the tool's own name last."""
+    options = dict(defaults)
+    if not _WAITING_WORDS.isdisjoint(map(str.lower, _WORDS_OF_A_NAME.findall(tool))):
+        options["wait"] = True
+    for pattern, entry in tools.items():
+        if fnmatchcase(tool, pattern):
+            options |= entry
+    return ToolPolicy(**options | tools.get(tool, {}))
