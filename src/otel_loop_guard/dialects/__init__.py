@@ -1,0 +1,22 @@
+"""One small pure reader for each way of writing agent spans.
+
+To add one, write a module with a `DIALECT`, list it here, and put a recording of it under tests/data/captures.
+"""
+
+from otel_loop_guard.dialects import (
+    adk,
+    genai,
+    langfuse,
+    mlflow,
+    monocle,
+    openinference,
+    openllmetry,
+    strands,
+    vercel,
+)
+
+DIALECTS = tuple(
+    module.DIALECT
+    # The first to answer wins, so those that add to the GenAI conventions come before them.
+    for module in (strands, adk, openllmetry, vercel, openinference, langfuse, mlflow, monocle, genai)
+)

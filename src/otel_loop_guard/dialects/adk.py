@@ -1,0 +1,34 @@
+"""Google ADK: GenAI attributes, and in the legacy schema content under its own keys."""
+
+from otel_loop_guard.dialects import genai
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView
+from otel_loop_guard.guard.content import UNKNOWN
+
+_NOT_CALLS = ("(merged tools)", "transfer_to_agent")
+_NOT_CONTENT = ("<not serializable>", "<not specified>", "N/A")
+
+
+def read(span: SpanView) -> Reading | None:
+    if span.name == "call_llm":
+        return Reading(Kind.MODEL, tokens=genai.usage(span))
+    reading = genai.read(span)
+    if reading is None or reading.kind is not Kind.TOOL:
+        return reading
+    if reading.tool in _NOT_CALLS:
+        return Reading(Kind.IGNORED)
+    if reading.args is UNKNOWN and "gcp.vertex.agent.tool_call_args" in span.attributes:
+        args = span.attributes["gcp.vertex.agent.tool_call_args"]
+        result = span.attributes.get("gcp.vertex.agent.tool_response", UNKNOWN)
+        reading.switch = "set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true"
+        if not args == result == "{}":  # which is how hidden content looks
+            reading.args, reading.result = (UNKNOWN if value in _NOT_CONTENT else value for value in (args, result))
+    return reading
+
+
+DIALECT = Dialect(
+    "adk",
+    read,
+    ("gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.event_id"),
+    genai.DIALECT.switch,
+    scopes=("gcp.vertex.agent",),
+)

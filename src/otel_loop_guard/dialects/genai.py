@@ -1,0 +1,51 @@
+"""The OpenTelemetry GenAI and MCP conventions."""
+
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, tokens
+from otel_loop_guard.guard.content import UNKNOWN
+
+_TOOL_OPERATIONS = ("execute_tool", "tool_call")
+_AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
+_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_SWITCHES = {
+    "pydantic-ai": "pass InstrumentationSettings(include_content=True)",
+    "agent_framework": "set ENABLE_SENSITIVE_DATA=true",
+    "gen_ai": "set recordInputs and recordOutputs to true",
+}
+_MCP_SWITCH = "instrument the agent that makes the calls, since MCP spans have no switch for content"
+
+
+def read(span: SpanView) -> Reading | None:
+    get = span.attributes.get
+    operation, agent = get("gen_ai.operation.name"), get("gen_ai.agent.name")
+    mcp = get("mcp.method.name") == "tools/call"
+    if operation in _TOOL_OPERATIONS or (mcp and get("gen_ai.tool.name")):
+        return Reading(
+            Kind.TOOL,
+            get("gen_ai.tool.name") or span.name.removeprefix("execute_tool "),
+            get("gen_ai.tool.call.arguments", UNKNOWN),
+            get("gen_ai.tool.call.result", UNKNOWN),
+            get("gen_ai.tool.call.id"),
+            agent,
+            failed=bool(get("error.type")),
+            mcp=mcp,
+            switch=_MCP_SWITCH if mcp else _SWITCHES.get(span.scope, ""),
+        )
+    if operation in _AGENT_OPERATIONS:
+        return Reading(Kind.AGENT, agent=agent or get("gen_ai.workflow.name") or span.name.partition(" ")[2])
+    if operation in _MODEL_OPERATIONS:
+        return Reading(Kind.MODEL, agent=agent, tokens=usage(span))
+    return None
+
+
+def usage(span: SpanView) -> int:
+    return tokens(span.attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens") or tokens(
+        span.attributes, "gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens"
+    )
+
+
+DIALECT = Dialect(
+    "genai",
+    read,
+    ("gen_ai.operation.name", "mcp.method.name"),
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY",
+)

@@ -1,0 +1,23 @@
+"""Langfuse observations. The span's name is the only name of a tool or an agent."""
+
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, tokens
+from otel_loop_guard.guard.content import UNKNOWN
+
+
+def read(span: SpanView) -> Reading | None:
+    get = span.attributes.get
+    kind = get("langfuse.observation.type")
+    if kind == "tool":
+        args = keyword_arguments(get("langfuse.observation.input", UNKNOWN))
+        failed = get("langfuse.observation.level") == "ERROR"
+        return Reading(Kind.TOOL, span.name, args, get("langfuse.observation.output", UNKNOWN), failed=failed)
+    if kind == "agent":
+        return Reading(Kind.AGENT, agent=span.name)
+    if kind == "generation":
+        return Reading(Kind.MODEL, tokens=tokens(get("langfuse.observation.usage_details"), "input", "output"))
+    return None
+
+
+DIALECT = Dialect(
+    "langfuse", read, ("langfuse.observation.type",), "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true"
+)

@@ -1,0 +1,30 @@
+"""Home-made spans, whose attribute names the user gives in the `attributes` option."""
+
+from typing import Annotated, TypedDict
+
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, tokens
+from otel_loop_guard.guard.content import UNKNOWN
+from otel_loop_guard.guard.schema import Option
+
+
+class AttributeNames(TypedDict, total=False):
+    tool: Annotated[str, Option("Holds the tool's name. A span that has it is a tool call.")]
+    arguments: Annotated[str, Option("Holds the call's arguments.")]
+    result: Annotated[str, Option("Holds the call's result.")]
+    agent: Annotated[str, Option("Holds the agent's name. Any other span that has it is one run of that agent.")]
+    tokens: Annotated[str, Option("Holds a token count. A span that has it is a model call, and begins a turn.")]
+
+
+def dialect(names: AttributeNames) -> Dialect:
+    tool, arguments, result, agent, usage = (str(names.get(key, "")) for key in AttributeNames.__annotations__)
+
+    def read(span: SpanView) -> Reading:
+        get = span.attributes.get
+        if tool in span.attributes:
+            return Reading(Kind.TOOL, get(tool), get(arguments, UNKNOWN), get(result, UNKNOWN), agent=get(agent))
+        if usage in span.attributes:
+            return Reading(Kind.MODEL, agent=get(agent), tokens=tokens(span.attributes, usage))
+        return Reading(Kind.AGENT, agent=get(agent))
+
+    markers = tuple(filter(None, (tool, agent, usage)))
+    return Dialect("mapped", read, markers, "set attributes.arguments and attributes.result to what your spans carry")

@@ -1,0 +1,95 @@
+"""OpenInference: LangChain, OpenAI Agents, LlamaIndex, smolagents, Agno and CrewAI."""
+
+import msgspec
+
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, tokens, unwrap
+from otel_loop_guard.guard.content import UNKNOWN
+
+_LANGCHAIN = "openinference.instrumentation.langchain"
+_LLAMA_INDEX = "openinference.instrumentation.llama_index"
+
+
+class _Metadata(msgspec.Struct):
+    lc_agent_name: str | None = None
+    lc_tool_call_id: str | None = None
+    langgraph_node: str | None = None
+
+
+_decode_metadata = msgspec.json.Decoder(_Metadata).decode
+
+
+def read(span: SpanView) -> Reading | None:
+    get = span.attributes.get
+    kind = get("openinference.span.kind")
+    # Under LangChain, anything with "agent" in its name has the kind AGENT, tools and models too.
+    if kind == "TOOL" or (kind == "AGENT" and get("tool.name")):
+        return _tool(span)
+    if kind == "LLM":
+        return _model(span)
+    if kind == "AGENT":
+        return Reading(Kind.AGENT, agent=get("agent.name") or get("graph.node.id") or span.name.removesuffix(".run"))
+    return _by_name(span)
+
+
+def _tool(span: SpanView) -> Reading:
+    get = span.attributes.get
+    if span.name.startswith("handoff to ") and not get("tool.name"):
+        return Reading(Kind.IGNORED)
+    result = get("output.value", UNKNOWN)
+    answered = result is not UNKNOWN or (span.scope == _LANGCHAIN and span.error is not None)
+    args = keyword_arguments(get("input.value", "{}" if answered else UNKNOWN))
+    reading = Reading(Kind.TOOL, get("tool.name") or span.name, args, result, get("tool.id"), get("tool.agent_role"))
+    if type(result) is str and result.startswith(('{"type": "tool"', '{"type":"tool"')):
+        message = unwrap(result, "data")
+        reading.result = unwrap(message, "content")
+        reading.failed = unwrap(message, "status") == "error"
+    elif type(result) is str and result.startswith('{"blocks":'):
+        output = unwrap(result)
+        reading.result = unwrap(output, "raw_output")
+        reading.failed = unwrap(output, "is_error") is True
+    if metadata := _metadata(span):
+        reading.call_id, reading.agent = metadata.lc_tool_call_id, metadata.lc_agent_name
+        reading.graph_node, reading.hidden_tools = metadata.langgraph_node, True
+    return reading
+
+
+def _model(span: SpanView) -> Reading | None:
+    reading = Reading(
+        Kind.MODEL, tokens=tokens(span.attributes, "llm.token_count.prompt", "llm.token_count.completion")
+    )
+    if metadata := _metadata(span):
+        if metadata.lc_tool_call_id and metadata.langgraph_node == "tools":
+            return None  # a tool's own use of a model, which is no turn of the agent
+        reading.agent, reading.graph_node = metadata.lc_agent_name, metadata.langgraph_node
+    return reading
+
+
+def _by_name(span: SpanView) -> Reading | None:
+    """These two instrumentations set no attribute until a span ends, which is after its children have."""
+    if span.scope == _LANGCHAIN and "agent" in span.name.lower():
+        return Reading(Kind.AGENT, agent=span.name)
+    if span.scope == _LLAMA_INDEX:
+        owner, _, method = span.name.partition(".")
+        if "Agent" in owner and method == "run":
+            return Reading(Kind.AGENT, agent=owner)
+        if owner.endswith("Tool") and method in ("call", "acall") and not span.attributes:
+            return Reading(Kind.TOOL)
+    return None
+
+
+def _metadata(span: SpanView) -> _Metadata | None:
+    if span.scope != _LANGCHAIN:
+        return None
+    try:
+        return _decode_metadata(span.attributes["metadata"])
+    except (KeyError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
+        return None
+
+
+DIALECT = Dialect(
+    "openinference",
+    read,
+    ("openinference.span.kind",),
+    "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS",
+    scopes=(_LANGCHAIN, _LLAMA_INDEX),
+)

@@ -1,0 +1,58 @@
+"""OpenLLMetry (Traceloop): GenAI attributes, with LangChain's arguments and results in envelopes full of fresh ids."""
+
+from otel_loop_guard.dialects import genai
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, unwrap
+from otel_loop_guard.guard.content import UNKNOWN
+
+_PROPERTY = "traceloop.association.properties."
+
+
+def read(span: SpanView) -> Reading | None:
+    get = span.attributes.get
+    reading = genai.read(span) or _without_genai_attributes(span)
+    if reading is None or reading.kind is Kind.AGENT:
+        return reading
+    reading.agent = get(_PROPERTY + "lc_agent_name") or reading.agent
+    if node := get(_PROPERTY + "langgraph_node"):
+        reading.graph_node = str(node)
+    if reading.kind is Kind.TOOL:
+        reading.call_id = reading.call_id or get(_PROPERTY + "lc_tool_call_id")
+        _open_envelopes(reading, span)
+    return reading
+
+
+def _without_genai_attributes(span: SpanView) -> Reading | None:
+    get = span.attributes.get
+    if get("traceloop.span.kind") == "tool":
+        return Reading(Kind.TOOL, get("traceloop.entity.name") or span.name)
+    if get("traceloop.span.kind") == "agent":
+        return Reading(Kind.AGENT, agent=get("traceloop.entity.name"))
+    if get("llm.request.type") in ("chat", "completion"):
+        return Reading(Kind.MODEL, tokens=genai.usage(span))
+    return None
+
+
+def _open_envelopes(reading: Reading, span: SpanView) -> None:
+    args, result = reading.args, reading.result
+    if args is UNKNOWN:
+        args = span.attributes.get("traceloop.entity.input", UNKNOWN)
+    if result is UNKNOWN:
+        result = span.attributes.get("traceloop.entity.output", UNKNOWN)
+    if type(args) is str and args.startswith('{"input_str":'):
+        envelope = unwrap(args)
+        inputs = unwrap(envelope, "inputs")
+        args = unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs
+        output = unwrap(result, "output")
+        if unwrap(output, "type") == "constructor":
+            reading.failed = reading.failed or unwrap(output, "kwargs", "status") == "error"
+            output = unwrap(output, "kwargs", "content")
+        result = output
+    reading.args, reading.result = keyword_arguments(args), result
+
+
+DIALECT = Dialect(
+    "openllmetry",
+    read,
+    ("traceloop.span.kind", "traceloop.workflow.name", "llm.request.type"),
+    "set TRACELOOP_TRACE_CONTENT=true",
+)

@@ -1,0 +1,30 @@
+"""Strands Agents: GenAI attributes, with content in span events unless the latest conventions are opted into."""
+
+from otel_loop_guard.dialects import genai
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, event, unwrap
+from otel_loop_guard.guard.content import UNKNOWN
+
+
+def read(span: SpanView) -> Reading | None:
+    reading = genai.read(span)
+    if reading is None or reading.kind is not Kind.TOOL:
+        return reading
+    if reading.tool == "handoff_to_agent":
+        return Reading(Kind.IGNORED)
+    if reading.args is UNKNOWN:
+        reading.args = event(span, "gen_ai.tool.message").get("content", UNKNOWN)
+    if reading.result is UNKNOWN:
+        reading.result = event(span, "gen_ai.choice").get("message", UNKNOWN)
+    blocks = unwrap(reading.result)
+    if type(blocks) is list and len(blocks) == 1:
+        reading.result = unwrap(blocks[0], "text")
+    reading.failed = reading.failed or span.attributes.get("gen_ai.tool.status") == "error"
+    return reading
+
+
+DIALECT = Dialect(
+    "strands",
+    read,
+    ("gen_ai.event.start_time", "gen_ai.tool.status"),
+    "remove gen_ai_unredacted_attributes= from OTEL_SEMCONV_STABILITY_OPT_IN",
+)
