@@ -1,0 +1,81 @@
+"""The open runs, within a cap on their number, a cap on their memory and an idle expiry."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+from otel_loop_guard.runs.run import Observer, Run
+
+R = TypeVar("R", bound=Run)
+
+_DIGESTS_PER_RUN = 80  # on average, once the table is full; about 70 bytes each
+_FEWEST_DIGESTS = 100_000
+
+
+class RunTable(Generic[R]):
+    def __init__(
+        self, observer: Observer, max_runs: int, idle_timeout: float, on_end: Callable[[R], None] | None = None
+    ) -> None:
+        self.runs: OrderedDict[Hashable, R] = OrderedDict()
+        """The least recently active come first."""
+        self._observer = observer
+        self._max_runs = max_runs
+        self._max_weight = max(max_runs * _DIGESTS_PER_RUN, _FEWEST_DIGESTS)
+        self._idle_timeout = idle_timeout
+        self._on_end = on_end
+        self._weight = 0
+
+    def add(self, key: Hashable, run: R, now: float) -> None:
+        while len(self.runs) >= self._max_runs:
+            self._evict()
+        run.last_active = now
+        self.runs[key] = run
+
+    def touch(self, key: Hashable, run: R, now: float) -> None:
+        """Notes that the run was just active, and may have grown."""
+        run.last_active = now
+        self.runs.move_to_end(key)
+        weight = run.rules.weight()
+        self._weight += weight - run.weight
+        run.weight = weight
+        if self._weight > self._max_weight:
+            self._lighten()
+
+    def end(self, key: Hashable) -> None:
+        if (run := self.runs.pop(key, None)) is not None:
+            self._weight -= run.weight
+            if self._on_end is not None:
+                self._on_end(run)
+            run.end()
+
+    def expire(self, now: float) -> None:
+        while self.runs:
+            key, run = next(iter(self.runs.items()))
+            if now - run.last_active < self._idle_timeout:
+                break
+            self.end(key)
+
+    def end_all(self) -> None:
+        while self.runs:
+            self.end(next(iter(self.runs)))
+
+    def _evict(self) -> None:
+        key, run = next(iter(self.runs.items()))
+        if run.rules.total:
+            self._observer.evicted("runs")
+        self.end(key)
+
+    def _lighten(self) -> None:
+        """The quietest runs forget their older calls, until there is room for some time."""
+        target = 0.9 * self._max_weight
+        for run in self.runs.values():
+            if run.weight > _DIGESTS_PER_RUN:
+                run.rules.lighten()
+                weight = run.rules.weight()
+                self._weight += weight - run.weight
+                run.weight = weight
+                self._observer.evicted("lines")
+                if self._weight <= target:
+                    return
+        while self._weight > target and len(self.runs) > 1:
+            self._evict()
