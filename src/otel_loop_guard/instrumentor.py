@@ -1,0 +1,158 @@
+"""Attaches the processor to every SDK tracer provider, with no change to the application."""
+
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Collection
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+
+from otel_loop_guard.config import Settings
+from otel_loop_guard.live.sampling import record_unsampled
+from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
+from otel_loop_guard.telemetry.log import logger
+
+_LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
+_NOT_OPTIONS = ("meter_provider", "logger_provider", "on_decision")
+_OUR_NAMES = {"loop_guard", "otel_loop_guard"}
+_PATCHED = ("get_tracer", "add_span_processor")
+
+
+class LoopGuardInstrumentor:
+    """What `opentelemetry-instrument` loads. It takes the arguments of `LoopGuardSpanProcessor`.
+
+    It has the interface of `BaseInstrumentor` without deriving from it, and so works without the `auto` extra.
+    """
+
+    @property
+    def is_instrumented_by_opentelemetry(self) -> bool:
+        return _Installation.current is not None
+
+    def instrumentation_dependencies(self) -> Collection[str]:
+        return ()
+
+    def instrument(self, **options: Any) -> None:
+        """Attaches to the global provider, to `tracer_provider` if given, and to any other when it is next used."""
+        automatic = bool(options) and options.keys() <= _LOADER_ARGUMENTS
+        if automatic and _is_disabled():
+            return
+        with _lock:
+            if _Installation.current is not None:
+                logger.warning("otel-loop-guard is already instrumented; call uninstrument() first to change options")
+                return
+            try:
+                _Installation.current = _Installation({k: v for k, v in options.items() if k not in _LOADER_ARGUMENTS})
+            except Exception as error:
+                if not automatic:
+                    raise
+                # Raising here would also stop the instrumentations that load after this one.
+                logger.error("otel-loop-guard is off, and no loops will be reported: %s", error)
+
+    def uninstrument(self, **options: Any) -> None:
+        with _lock:
+            if _Installation.current is not None:
+                _Installation.current.remove()
+                _Installation.current = None
+
+
+_lock = threading.RLock()
+
+
+def _is_disabled() -> bool:
+    names = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").replace("-", "_").split(",")
+    sdk_disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    return sdk_disabled or not _OUR_NAMES.isdisjoint(name.strip() for name in names)
+
+
+class _Installation:
+    """One processor for all providers, since a trace may pass through several."""
+
+    current: "_Installation | None" = None
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        given_provider = arguments.pop("tracer_provider", None)
+        self._record_unsampled = Settings(
+            {k: v for k, v in arguments.items() if k not in _NOT_OPTIONS}
+        ).record_unsampled
+        self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
+        self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
+        self._restore: list[Callable[[], None]] = []
+        self._removed = False
+        self._originals = {name: getattr(TracerProvider, name) for name in _PATCHED}
+        self._wrappers = {name: self._wrap(method) for name, method in self._originals.items()}
+        for name, wrapper in self._wrappers.items():
+            setattr(TracerProvider, name, wrapper)
+        for provider in (given_provider, trace.get_tracer_provider()):
+            provider = getattr(provider, "provider", provider)  # Logfire's proxy
+            if isinstance(provider, TracerProvider):
+                self._attach(provider)
+
+    def remove(self) -> None:
+        self._removed = True
+        for name, wrapper in self._wrappers.items():
+            if getattr(TracerProvider, name) is wrapper:  # Otherwise someone has wrapped ours, which is now inert.
+                setattr(TracerProvider, name, self._originals[name])
+        for restore in self._restore:
+            restore()
+        self._processor.shutdown()
+
+    def _wrap(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        # No span exists before `get_tracer`. Phoenix's `add_span_processor` first throws out the earlier processors.
+        @functools.wraps(method)
+        def wrapper(provider: TracerProvider, *args: Any, **kwargs: Any) -> Any:
+            result = method(provider, *args, **kwargs)
+            if not self._removed:
+                try:
+                    self._attach(provider, result)
+                except Exception as error:
+                    self._processor._reporter.fault("internal", error)
+            return result
+
+        return wrapper
+
+    def _attach(self, provider: TracerProvider, tracer: object = None) -> None:
+        with _lock:
+            if self._record_unsampled:
+                self._restore += record_unsampled(provider, tracer)
+            attachment = self._attachments.setdefault(provider, _Attachment(self._processor))
+            present = provider._active_span_processor._span_processors
+            # A processor that the application adds itself takes the place of ours.
+            attachment.active = not any(isinstance(processor, LoopGuardSpanProcessor) for processor in present)
+            if attachment not in present:
+                self._originals["add_span_processor"](provider, attachment)
+            if any(attached.active for attached in self._attachments.values()):
+                watching.setdefault(id(self._processor), self._processor)
+            else:
+                watching.pop(id(self._processor), None)
+
+
+class _Attachment(SpanProcessor):
+    """The shared processor, as one provider holds it."""
+
+    def __init__(self, processor: LoopGuardSpanProcessor) -> None:
+        self._processor = processor
+        self.active = True
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if self.active:
+            self._processor.on_start(span)
+
+    def _on_ending(self, span: Span) -> None:
+        if self.active:
+            self._processor._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self.active:
+            self._processor.on_end(span)
+
+    def shutdown(self) -> None:
+        """The runs of the other providers end too, which can delay a verdict and never causes one."""
+        if self.active:
+            self._processor._end_runs()
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""Spans as the SDK shows them inside the watched process."""

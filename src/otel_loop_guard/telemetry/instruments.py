@@ -1,0 +1,181 @@
+"""The metrics of one meter provider.
+
+`Counter.add` costs a quarter of a span, so counts are kept in dictionaries, which the SDK reads when it collects. A
+meter ignores a second observable instrument of the same name, so all who use one provider share one set.
+"""
+
+import os
+import threading
+import time
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+from opentelemetry import metrics
+from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
+
+from otel_loop_guard.guard.decision import LOOP_CODES, Code
+from otel_loop_guard.telemetry import catalog
+from otel_loop_guard.telemetry.catalog import Metric
+
+SCOPE = "otel_loop_guard"
+VERSION = metadata.version("otel-loop-guard")
+OVERFLOW = "_other"
+
+# The SDK allows an instrument 2,000 series. `loops` has the most: five for each tool, and for each agent's overflow.
+_MOST_AGENTS = 100
+_MOST_TOOLS = 275
+_MOST_SERIES = 1950
+
+Labels = tuple[Any, ...]
+"""The values of a metric's attributes, in the catalog's order. `None` leaves one out."""
+
+
+class Tally(defaultdict[Labels, float]):
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(int)
+        self.metric = metric
+
+    def add(self, labels: Labels, amount: float = 1) -> None:
+        """For labels that the caps on names do not keep within the SDK's limit."""
+        if len(self) >= _MOST_SERIES and labels not in self:
+            labels = (OVERFLOW, OVERFLOW, OVERFLOW, *labels[3:])
+        self[labels] += amount
+
+    def observe(self, options: CallbackOptions) -> Iterable[Observation]:
+        return [Observation(value, attributes(self.metric, labels)) for labels, value in dict.copy(self).items()]
+
+
+def attributes(metric: Metric, labels: Labels) -> dict[str, Any]:
+    return {name: value for name, value in zip(metric.attributes, labels, strict=True) if value is not None}
+
+
+class AgentSeries:
+    """One agent's labels, made once."""
+
+    __slots__ = ("labels", "ok_after", "ok_before", "tools")
+
+    def __init__(self, service: str, agent: str) -> None:
+        self.labels = service, agent
+        self.ok_before = service, agent, None, Code.OK.value, "before"
+        self.ok_after = service, agent, None, Code.OK.value, "after"
+        self.tools: dict[str, Labels] = {}
+
+
+class Instruments:
+    def __init__(self, provider: MeterProvider | None) -> None:
+        meter = metrics.get_meter(SCOPE, VERSION, provider)
+
+        def tally(metric: Metric) -> Tally:
+            create = meter.create_observable_counter
+            if metric.kind == "up-down counter":
+                create = meter.create_observable_up_down_counter  # type: ignore[assignment]
+            counts = Tally(metric)
+            create(metric.name, [counts.observe], metric.unit, metric.description)
+            return counts
+
+        self.tool_calls = tally(catalog.TOOL_CALLS)
+        self.decisions = tally(catalog.DECISIONS)
+        self.runs = tally(catalog.RUNS)
+        self.active = tally(catalog.ACTIVE)
+        self.wasted_calls = tally(catalog.WASTED_CALLS)
+        self.wasted_duration = tally(catalog.WASTED_DURATION)
+        self.wasted_tokens = tally(catalog.WASTED_TOKENS)
+        self.enforcements = tally(catalog.ENFORCEMENTS)
+        self.spans = tally(catalog.SPANS)
+        self.evictions = tally(catalog.EVICTIONS)
+        self.errors = tally(catalog.ERRORS)
+
+        age, loops, length = catalog.LOOP_AGE, catalog.LOOPS, catalog.LOOP_LENGTH
+        meter.create_observable_gauge(age.name, [self._loop_ages], age.unit, age.description)
+        self.loops = meter.create_counter(loops.name, loops.unit, loops.description)  # synchronous, for exemplars
+        self.loop_length = meter.create_histogram(
+            length.name,
+            length.unit,
+            length.description,
+            explicit_bucket_boundaries_advisory=catalog.LOOP_LENGTH_BUCKETS,
+        )
+        self.open_loops: weakref.WeakKeyDictionary[object, tuple[Labels, float]] = weakref.WeakKeyDictionary()
+        self.reset()
+
+    def reset(self) -> None:
+        for counts in vars(self).values():
+            if isinstance(counts, Tally):
+                counts.clear()
+                counts.update({(reason,): 0 for reason in catalog.REASONS.get(counts.metric, ())})
+        self.open_loops.clear()
+        self._agents: dict[Labels, AgentSeries] = {}
+        self._tools = 0
+
+    def agent(self, service: str, agent: str) -> AgentSeries:
+        """The agent's series. They begin at zero, since a counter first seen at 1 shows no increase."""
+        if (series := self._agents.get((service, agent))) is not None:
+            return series
+        if len(self._agents) >= _MOST_AGENTS and (service, agent) != (OVERFLOW, OVERFLOW):
+            return self.agent(OVERFLOW, OVERFLOW)
+        series = self._agents[service, agent] = AgentSeries(service, agent)
+        for outcome in catalog.OUTCOMES:
+            self.runs[service, agent, outcome] += 0
+        for looping in (False, True):
+            self.active[service, agent, looping] += 0
+        self.wasted_duration[series.labels] += 0.0
+        self.wasted_tokens[series.labels] += 0
+        return series
+
+    def tool(self, series: AgentSeries, tool: str) -> tuple[Labels, bool]:
+        """The labels for one of the agent's tools, and whether they are new."""
+        if tool not in series.tools and self._tools >= _MOST_TOOLS:
+            tool = OVERFLOW
+        if (labels := series.tools.get(tool)) is not None:
+            return labels, False
+        self._tools += 1
+        labels = series.tools[tool] = (*series.labels, tool)
+        self.wasted_calls[labels] += 0
+        self.decisions.add((*labels, Code.BUDGET_EXHAUSTED.value, "before"), 0)
+        return labels, True
+
+    def zero_loops(self, tool: Labels) -> None:
+        for code in LOOP_CODES:
+            self.loops.add(0, attributes(catalog.LOOPS, (*tool, code.value)))
+
+    def _loop_ages(self, options: CallbackOptions) -> Iterable[Observation]:
+        now, ages = time.monotonic(), dict.fromkeys(self._agents.copy(), 0.0)
+        for reference in self.open_loops.keyrefs():
+            if (loop := reference()) is not None and (entry := self.open_loops.get(loop)) is not None:
+                ages[entry[0]] = max(ages.get(entry[0], 0.0), now - entry[1])
+        return [Observation(age, attributes(catalog.LOOP_AGE, labels)) for labels, age in ages.items()]
+
+
+_lock = threading.RLock()
+_by_provider: weakref.WeakKeyDictionary[MeterProvider, weakref.ref[Instruments]] = weakref.WeakKeyDictionary()
+_of_global: list[Instruments] = []
+
+
+def instruments_for(provider: MeterProvider | None) -> Instruments:
+    """The shared set for this provider, or for the global one, which may not have been set yet."""
+    with _lock:
+        current = metrics.get_meter_provider()
+        if _of_global:
+            _by_provider.setdefault(current, weakref.ref(_of_global[0]))
+        provider = provider or current
+        # The provider keeps its set alive, through the callbacks.
+        if (instruments := _by_provider.get(provider, lambda: None)()) is None:
+            instruments = Instruments(provider)
+            _by_provider[provider] = weakref.ref(instruments)
+            if provider is current and not _of_global:
+                _of_global.append(instruments)
+        return instruments
+
+
+def _reset_in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for reference in list(_by_provider.values()):
+        if (instruments := reference()) is not None:
+            instruments.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
