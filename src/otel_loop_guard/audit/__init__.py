@@ -1,0 +1,1 @@
+"""`audit`: trace files in, a report out."""

@@ -1,0 +1,59 @@
+"""Groups spans by trace, however they are spread over the input.
+
+A trace is known to be whole only when the input ends, so what is kept of each span waits in a temporary database.
+SQLite holds that in memory while it is small, and removes its file however the process ends.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from otel_loop_guard.runs.facts import NOTHING, Facts
+from otel_loop_guard.runs.lineage import Node
+
+_Row = tuple[int, int, bool, str, str, int, int, Facts | None]
+_BUFFERED_SPANS = 4096
+
+
+class TraceStore:
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.executescript("PRAGMA journal_mode = OFF; CREATE TABLE spans (trace BLOB, rows BLOB)")
+        self._buffer: dict[int, list[Any]] = {}
+        self._buffered = 0
+
+    def add(self, node: Node) -> None:
+        facts = None if node.facts is NOTHING else node.facts
+        row = node.key[1], node.parent_id, node.remote, node.name, node.service, node.start, node.end, facts
+        self._buffer.setdefault(node.key[0], []).append(row)
+        self._buffered += 1
+        if self._buffered >= _BUFFERED_SPANS:
+            self._flush()
+
+    def traces(self) -> Iterator[list[Node]]:
+        """Each trace's spans, once each and linked to their parents."""
+        self._flush()
+        self._database.execute("CREATE INDEX by_trace ON spans (trace)")
+        decode = msgspec.msgpack.Decoder(list[_Row]).decode
+        for trace, chunks in groupby(self._database.execute("SELECT * FROM spans ORDER BY trace"), lambda row: row[0]):
+            trace_id = int.from_bytes(trace)
+            nodes: dict[int, Node] = {}
+            for _, chunk in chunks:
+                for span_id, parent_id, remote, name, service, start, end, facts in decode(chunk):
+                    if span_id not in nodes or end > nodes[span_id].end:  # Some exports list a span again once it ends.
+                        key = trace_id, span_id
+                        nodes[span_id] = Node(key, parent_id, remote, name, service, start, end, facts or NOTHING)
+            for node in nodes.values():
+                node.parent = nodes.get(node.parent_id)
+            yield list(nodes.values())
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _flush(self) -> None:
+        rows = [(trace.to_bytes(16), msgspec.msgpack.encode(spans)) for trace, spans in self._buffer.items()]
+        self._database.executemany("INSERT INTO spans VALUES (?, ?)", rows)
+        self._buffer, self._buffered = {}, 0

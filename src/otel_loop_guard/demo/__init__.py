@@ -1,0 +1,1 @@
+"""Scripted agents, run through the real SDK and processor."""

@@ -1,0 +1,16 @@
+"""The error for an optional dependency that is not installed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"this needs the {extra} extra of otel-loop-guard ({error}). "
+            f'In its checkout, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

@@ -1,0 +1,1 @@
+"""OTLP: decoding it, and the receiver behind `serve`."""

@@ -1,0 +1,81 @@
+"""The `serve` command."""
+
+import argparse
+import logging
+import math
+import os
+from pathlib import Path
+
+from otel_loop_guard.config import Settings
+from otel_loop_guard.extras import needs_extra
+from otel_loop_guard.telemetry.log import logger
+
+SUMMARY = "receive traces over OTLP, and report their loops as metrics and events"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for flag, port, what in (
+        ("--grpc", 4317, "OTLP over gRPC"),
+        ("--http", 4318, "OTLP over HTTP, and /healthz"),
+        ("--metrics", 9464, "Prometheus scrapes"),
+    ):
+        help_ = f"where to listen for {what} (default: %(default)s)"
+        parser.add_argument(flag, type=_address, default=f"127.0.0.1:{port}", metavar="HOST:PORT", help=help_)
+    parser.add_argument(
+        "--settle",
+        type=_seconds,
+        default=10.0,
+        metavar="SECONDS",
+        help="how long a span waits for those around it; keep it above the senders' batch delay (default: 10)",
+    )
+    parser.add_argument("--tls-cert", type=Path, metavar="FILE", help="a PEM certificate for both OTLP ports")
+    parser.add_argument("--tls-key", type=Path, metavar="FILE", help="its key")
+    parser.add_argument("--token-file", type=Path, metavar="FILE", help="holds a bearer token that senders must give")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    import asyncio
+
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    with needs_extra("serve"):
+        from otel_loop_guard.otlp.server import Address, Listeners, serve
+
+    if bool(arguments.tls_cert) != bool(arguments.tls_key):
+        raise ValueError("--tls-cert and --tls-key go together")
+    listeners = Listeners(
+        Address(*arguments.grpc),
+        Address(*arguments.http),
+        Address(*arguments.metrics),
+        (arguments.tls_cert, arguments.tls_key) if arguments.tls_cert else None,
+        _read_token(arguments.token_file) if arguments.token_file else None,
+    )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logger.setLevel(logging.INFO)
+    asyncio.run(serve(settings, listeners, arguments.settle))
+    return 0
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise argparse.ArgumentTypeError(f"expected HOST:PORT, such as 127.0.0.1:4317, not {text!r}")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= (seconds := float(text)) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
+
+
+def _read_token(path: Path) -> str:
+    try:
+        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise ValueError(f"cannot read --token-file {path}: {error.strerror}") from None
+    if not token:
+        raise ValueError(f"--token-file {path} is empty")
+    return token

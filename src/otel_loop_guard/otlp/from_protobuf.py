@@ -1,0 +1,106 @@
+"""OTLP protobuf."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
+
+_Group = tuple[Resource, InstrumentationScope, Iterable[Span]]
+
+
+def read_request(data: bytes) -> Batch:
+    """Raises `ValueError` if it is no trace export. A span that cannot be read is rejected alone."""
+    batch = Batch()
+    groups: list[_Group]
+    try:
+        try:
+            request = ExportTraceServiceRequest.FromString(data)
+            groups = [
+                (of.resource, group.scope, group.spans) for of in request.resource_spans for group in of.scope_spans
+            ]
+        except DecodeError:
+            groups = list(_span_by_span(data, batch.rejected))
+    except DecodeError:
+        raise ValueError("expected an ExportTraceServiceRequest in protobuf") from None
+    for resource, scope, spans in groups:
+        _read_spans(spans, service_name(_attributes(resource.attributes)), scope.name, batch)
+    return batch
+
+
+def _read_spans(spans: Iterable[Span], service: str, scope: str, batch: Batch) -> None:
+    number, append = int.from_bytes, batch.spans.append
+    for span in spans:
+        trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
+        recorded = RecordedSpan(
+            number(trace_id),
+            number(span_id),
+            number(parent_id),
+            span.name,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            _attributes(span.attributes),
+            service,
+            scope,
+            status.message if (status := span.status).code == Status.STATUS_CODE_ERROR else None,
+            [(event.name, _attributes(event.attributes)) for event in events] if (events := span.events) else (),
+            span.flags & PARENT_IS_REMOTE != 0,
+        )
+        if (
+            len(trace_id) == 16
+            and len(span_id) == 8
+            and len(parent_id) in (0, 8)
+            and recorded.trace_id
+            and recorded.span_id
+        ):
+            append(recorded)
+        else:
+            batch.rejected.append("a span's trace id is not 16 bytes, or its span id not 8, or one of them is zero")
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    return kind and getattr(value, kind)
+
+
+def _span_by_span(data: bytes, rejected: list[str]) -> Iterator[_Group]:
+    """Protobuf fails a whole message for one string that is not UTF-8, so open it one level at a time."""
+    shell = _shell().FromString
+    for resource_spans in map(shell, shell(data).first):
+        resource = Resource.FromString(b"".join(resource_spans.first))
+        for scope_spans in map(shell, resource_spans.second):
+            spans = []
+            for span in scope_spans.second:
+                try:
+                    spans.append(Span.FromString(span))
+                except DecodeError:
+                    rejected.append("a span holds text that is not UTF-8, or is nested too deeply")
+            yield resource, InstrumentationScope.FromString(b"".join(scope_spans.first)), spans
+
+
+@functools.cache
+def _shell() -> Any:
+    """A message that leaves its first two fields unopened, which is the shape of each level of a request."""
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="shell.proto", syntax="proto3")
+    message = file.message_type.add(name="Shell")
+    for number, name in enumerate(("first", "second"), 1):
+        message.field.add(name=name, number=number, type=field.TYPE_BYTES, label=field.LABEL_REPEATED)
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Shell"))

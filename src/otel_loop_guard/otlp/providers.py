@@ -1,0 +1,48 @@
+"""Where the metrics and events of `serve` go: a Prometheus page, and OTLP if an endpoint is set."""
+
+import importlib
+import os
+import uuid
+from typing import Any
+from urllib.parse import urlsplit
+
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
+
+from otel_loop_guard.telemetry.sdk_logs import BatchLogRecordProcessor, LoggerProvider
+
+_EXPORTERS = {"METRICS": ("metric_exporter", "OTLPMetricExporter"), "LOGS": ("_log_exporter", "OTLPLogExporter")}
+
+
+def providers() -> tuple[MeterProvider, LoggerProvider]:
+    from_environment = Resource.create()
+    defaults = {"service.instance.id": str(uuid.uuid4())}
+    if str(from_environment.attributes["service.name"]).startswith("unknown_service"):
+        from_environment = from_environment.merge(Resource({"service.name": "otel-loop-guard"}))
+    resource = Resource(defaults).merge(from_environment)
+
+    readers: list[MetricReader] = [PrometheusMetricReader()]
+    if (exporter := _otlp_exporter("METRICS")) is not None:
+        readers.append(PeriodicExportingMetricReader(exporter))
+    logger_provider = LoggerProvider(resource, shutdown_on_exit=False)
+    if (exporter := _otlp_exporter("LOGS")) is not None:
+        logger_provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
+    return MeterProvider(readers, resource, shutdown_on_exit=False), logger_provider
+
+
+def _otlp_exporter(signal: str) -> Any:
+    def setting(name: str) -> str:
+        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+
+    endpoint = setting("ENDPOINT")
+    if not endpoint or os.environ.get(f"OTEL_{signal}_EXPORTER") == "none":
+        return None
+    is_grpc = "://" not in endpoint or urlsplit(endpoint).port == 4317
+    protocol = setting("PROTOCOL") or ("grpc" if is_grpc else "http/protobuf")
+    if protocol not in ("grpc", "http/protobuf"):
+        raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r}")
+    module, name = _EXPORTERS[signal]
+    package = f"opentelemetry.exporter.otlp.proto.{protocol.partition('/')[0]}"
+    return getattr(importlib.import_module(f"{package}.{module}"), name)()
