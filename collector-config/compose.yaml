@@ -36,7 +36,8 @@ services:
       # Pushed rather than scraped, because only OTLP carries the exemplars that lead from a loop to its trace.
       OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://collector:4318/v1/metrics
       OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
-      OTEL_METRIC_EXPORT_INTERVAL: "15000"
+      # Longer than the scrape interval: the Collector shows an exemplar only until the next export.
+      OTEL_METRIC_EXPORT_INTERVAL: "30000"
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:4318/healthz')"]
       interval: 10s

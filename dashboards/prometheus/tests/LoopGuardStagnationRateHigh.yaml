@@ -198,3 +198,14 @@ tests:
       - eval_time: 23m
         expr: *states
         exp_samples: []
+
+  - name: a new series that is reset counts what came on both sides
+    interval: 1m
+    input_series:
+      - series: loop_guard_tool_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: _x10 0 20 40 20 40
+    promql_expr_test:
+      - eval_time: 14m
+        expr: sum(agent:loop_guard_tool_calls:increase5m)
+        exp_samples:
+          - {labels: '{}', value: 80}

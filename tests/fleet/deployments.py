@@ -1,0 +1,59 @@
+"""The three ways in which the guard's metrics reach Prometheus, each put together from the shipped configs."""
+
+from dataclasses import dataclass
+
+from tests.fleet.collector import Backend, Server, new_addresses, start_backend, start_collector, start_serve
+from tests.fleet.processes import Processes, eventually
+from tests.fleet.prometheus import Prometheus, start_alertmanager, start_prometheus
+from tests.fleet.tools import CONFIGS
+from tests.fleet.traffic import Application
+from tests.support.programs import need_module
+
+WAYS = ["serve scraped", "serve pushing", "in process"]
+
+
+@dataclass
+class Deployment:
+    processes: Processes
+    backend: Backend
+    collector: Server
+    replicas: list[Server]
+    prometheus: Prometheus
+    notifications: list[dict]
+
+    def application(self, service, **options):
+        return Application(self.processes, service, self.collector.url, plugin=None if self.replicas else options)
+
+
+def deploy(processes, way, *, flags=(), changes=None):
+    backend, addresses, replicas = start_backend(processes), new_addresses(), []
+    if way == "in process":
+        config, endpoints = "in-process.yaml", {}
+    else:
+        env = _pushing_to(addresses[1]) if way == "serve pushing" else None
+        replicas = [start_serve(processes, *flags, env=env) for _ in range(2)]
+        config, endpoints = "sharded.yaml", {f"LOOP_GUARD_ENDPOINT_{n}": r.grpc for n, r in enumerate(replicas)}
+    collector = start_collector(
+        processes, config, changes=changes, addresses=addresses, BACKEND_ENDPOINT=backend.grpc, **endpoints
+    )
+    alertmanager, notifications = start_alertmanager(processes)
+    prometheus = start_prometheus(
+        processes,
+        collector=collector,
+        replicas=replicas,
+        replicas_push=way == "serve pushing",
+        alertmanager=alertmanager,
+    )
+
+    def scraping():
+        assert prometheus.total("up") == 1 + len(replicas)
+
+    eventually(scraping)
+    return Deployment(processes, backend, collector, replicas, prometheus, notifications)
+
+
+def _pushing_to(collector):
+    """The environment that the compose file gives `serve`."""
+    env = need_module("yaml").safe_load((CONFIGS / "compose.yaml").read_text())["services"]["serve"]["environment"]
+    endpoint = env["OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"].replace("collector:4318", collector)
+    return env | {"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": endpoint, "OTEL_METRIC_EXPORT_INTERVAL": "500"}

@@ -1,0 +1,49 @@
+"""Where the repository's files are, and the programs that `.ci/install-fleet-tools` provides. Nothing is built here."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.programs import missing, need_program
+
+ROOT = Path(__file__).resolve().parents[2]
+CONFIGS = ROOT / "collector-config"
+DASHBOARDS = ROOT / "dashboards"
+RULES = DASHBOARDS / "prometheus" / "alerts.yaml"
+NODE_SCRIPTS = Path(__file__).parent / "node"
+
+
+def collector_binary():
+    return _cached("collector", CONFIGS / "builder.yaml", "the OpenTelemetry Collector")
+
+
+def compose_command():
+    if shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode:
+        return ["docker", "compose"]
+    return [need_program("docker-compose")]
+
+
+def run_node(script, *arguments):
+    packages = _cached("node", NODE_SCRIPTS / "package-lock.json", "the tests' set of Node packages")
+    command = [need_program("node"), NODE_SCRIPTS / script, *arguments]
+    return run(*command, env={"NODE_PATH": str(packages / "node_modules")})
+
+
+def run(*command, env=None):
+    """The output of a program that must succeed."""
+    done = subprocess.run(list(map(str, command)), env=environment(env), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def environment(extra=None):
+    """Ours, less whatever would send a child's telemetry somewhere that the test did not choose."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")} | (extra or {})
+
+
+def _cached(kind, source, what):
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "otel-loop-guard")
+    path = cache / f"{kind}-{hashlib.sha256(source.read_bytes()).hexdigest()[:16]}"
+    return path if path.exists() else missing(f"{what} (see .ci/install-fleet-tools)")
