@@ -1,32 +1,32 @@
 """The span processor: the way in from inside the watched process."""
 
-import time
 import weakref
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import Any, Unpack
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
-from opentelemetry.sdk.version import __version__ as sdk_version
 
 from otel_loop_guard.config import Options, Settings
 from otel_loop_guard.dialects.reading import Kind
 from otel_loop_guard.guard.decision import Decision
-from otel_loop_guard.live.claims import Claims
-from otel_loop_guard.live.tree import LiveNode, SpanTree
-from otel_loop_guard.live.view import LiveView, attributes_of, scope_of
+from otel_loop_guard.live.claims import Claim, Claims
+from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
+from otel_loop_guard.live.tree import LiveNode, OpenSpans, SpanTree, span_of
+from otel_loop_guard.live.view import attributes_of, view
 from otel_loop_guard.runs import janitor
-from otel_loop_guard.runs.facts import NOTHING, clean_name
-from otel_loop_guard.runs.lineage import SpanKey
-from otel_loop_guard.runs.tracker import Tracker
-from otel_loop_guard.telemetry import events
+from otel_loop_guard.runs.facts import Facts, clean_name
+from otel_loop_guard.runs.tracker import TracedRun, Tracker
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.gate import Gate
 from otel_loop_guard.telemetry.reporter import Notice, Reporter, delivering
 
-_ENDING_SPANS_ARE_WRITABLE = tuple(map(int, sdk_version.split(".")[:2])) >= (1, 46)
+_TOOL = Kind.TOOL
+_OTHER = ("other",)
+_NO_SPANS: OpenSpans = {}
 
 watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.WeakValueDictionary()
 """The processors that have not been shut down, oldest first. Enforcers work with them."""
@@ -51,25 +51,38 @@ class LoopGuardSpanProcessor(SpanProcessor):
             raise ValueError("record_unsampled needs LoopGuardInstrumentor: a processor cannot reach the sampler")
         self._settings = Settings(options)
         self._reader = self._settings.reader
+        self._is_uninteresting = self._reader.markers.isdisjoint
         self._reporter = Reporter(meter_provider, logger_provider, on_decision, self._settings.all_events)
+        self._span_counts = self._reporter.instruments.spans
         self._sweep_seconds = janitor.sweep_seconds(self._settings.idle_timeout)
         self._judges_on_ending = False
-        self._shut_down = False
+        self._running = True
         self._start_afresh()
         self._reporter.start_at_zero()
         janitor.register(self)
         watching[id(self)] = self
 
+    def _start_afresh(self) -> None:
+        settings, reporter = self._settings, self._reporter
+        reporter.outbox = []
+        self._gate = Gate(reporter)
+        self._tree = SpanTree(
+            self._reader, settings.max_runs, settings.idle_timeout, partial(reporter.evicted, "spans")
+        )
+        self._tracker = Tracker(settings.policy, reporter, settings.max_runs, settings.idle_timeout)
+        self._claims = Claims()
+        self._swept = False
+
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            if not self._shut_down:
+            if self._running:
                 self._tree.open(span)
         except Exception as error:
             self._reporter.fault("internal", error)
 
     def _on_ending(self, span: Span) -> None:
         # Judging here lets the verdict be written on the span. Some wrappers of processors never pass this call on.
-        if _ENDING_SPANS_ARE_WRITABLE:
+        if ENDING_SPANS_ARE_WRITABLE:
             self._judges_on_ending = True
             self._judge(span)
 
@@ -79,100 +92,94 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def shutdown(self) -> None:
         """Ends and reports the runs that are still open."""
-        self._shut_down = True
+        self._running = False
         watching.pop(id(self), None)
         self._end_runs()
-        self._tree.nodes.clear()
+        self._tree.traces.clear()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Nothing waits to be sent, and open runs stay open."""
         return True
 
-    def _judge(self, span: ReadableSpan) -> None:
-        if self._shut_down:
+    def _judge(self, span: Any) -> None:
+        """Every span of the application comes through here, so each step is counted. See docs/architecture.md."""
+        if not self._running:
             return
         try:
-            node = self._tree.find(span)
-            notices = None
-            try:
-                attributes, scope = attributes_of(span), scope_of(span)
-                if self._reader.may_matter(scope, attributes):
-                    notices = self._track(span, node, LiveView(span, scope, attributes))
+            trace_id, span_id = span._context[:2]
+            spans = self._tree.traces.get(trace_id, _NO_SPANS)
+            entry = spans.pop(span_id, None)
+            if not spans:
+                self._tree.traces.pop(trace_id, None)
+            runs = self._tracker.traces.get(trace_id)
+
+            attributes = attributes_of(span)
+            if self._is_uninteresting(attributes):
+                self._span_counts[_OTHER] += 1
+                notices = None
+            else:
+                limits = getattr(span if self._judges_on_ending else span_of(entry), "_limits", None)
+                facts = self._reader.read(view(span, attributes), True, limits and limits.max_span_attribute_length)
+                run = runs and span._parent and runs.get(span._parent[1])
+                if (
+                    run
+                    and run.takes_children
+                    and facts.kind is _TOOL
+                    and type(entry) is not LiveNode  # No call within it has looked at it.
+                    and (
+                        len(spans) == 1 or run.span_id == next(reversed(spans.copy()), None)
+                    )  # It has no open sibling.
+                    and not (facts.graph_node or delivering.now)
+                ):
+                    start, end = span._start_time, span._end_time
+                    notices = self._gate.do(self._tracker.add_child, run, facts, span_id, start, end, monotonic())
                 else:
-                    self._reporter.span_seen("other")
-            finally:
-                node.end = span.end_time or 0
-                finished: list[SpanKey] = []
-                self._tree.close(node, finished.append)
-                for key in finished:
-                    if key in self._tracker.table.runs:
-                        notices = (notices or []) + (self._gate.do(self._tracker.table.end, key) or [])
+                    notices = self._track(span, facts, entry, spans)
+                    runs = self._tracker.traces.get(trace_id)
+
+            if runs and (span_id in runs or not spans):
+                notices = [*(notices or ()), *(self._gate.do(self._end_finished, runs, span_id, spans) or ())]
             if notices:
-                self._reporter.deliver(notices, partial(self._mark, span, node))
+                self._reporter.deliver(notices, partial(mark_trace, self._tree, span))
         except Exception as error:
             self._reporter.fault("internal", error)
 
-    def _track(self, span: ReadableSpan, node: LiveNode, view: LiveView) -> list[Notice] | None:
-        limits: Any = getattr(node.span(), "_limits", None)
-        facts = node.facts = self._reader.read(view, cut_at=limits and limits.max_span_attribute_length)
-        node.start, node.end = span.start_time or 0, span.end_time or 0
+    def _track(self, span: Any, facts: Facts, entry: object, spans: OpenSpans) -> list[Notice] | None:
+        """The long way in, which reads the span's ancestors."""
         if facts.kind is not Kind.TOOL and facts.kind is not Kind.MODEL:
             self._reporter.span_seen(facts.kind.name.lower())
             return None
         if delivering.now:  # Judging what our own telemetry or a callback does could go on for ever.
-            node.facts = NOTHING
             self._reporter.span_seen("ignored")
             return None
         if not self._swept:
             self._swept = True
             janitor.start()
-        node.service = self._service_of(span)
+        node = self._tree.node(span, entry, spans)
+        node.facts, node.end = facts, span._end_time or node.start
+        node.service = clean_name(span.resource.attributes.get("service.name")) or "unknown_service"
         if facts.kind is Kind.MODEL:
-            return self._gate.do(self._tracker.add_model, node, time.monotonic())
-        sampled = span.context.trace_flags.sampled
-        return self._gate.do(self._tracker.add_call, node, time.monotonic(), node.open_model_start(), sampled)
+            return self._gate.do(self._tracker.add_model, node, monotonic())
+        model_start = self._tree.open_model_start(node, spans)
+        return self._gate.do(self._tracker.add_call, node, monotonic(), model_start, span._context.trace_flags.sampled)
 
-    def _service_of(self, span: ReadableSpan) -> str:
-        resource, service = self._last_service
-        if resource is not span.resource:
-            service = clean_name(span.resource.attributes.get("service.name")) or "unknown_service"
-            self._last_service = span.resource, service
-        return service
+    def _end_finished(self, runs: dict[int, TracedRun], span_id: int, spans: OpenSpans) -> None:
+        """A run ends with its span or, if that leaves children open, with the last open span of the trace."""
+        if (run := runs.get(span_id)) is not None:
+            run.owner_ended = True
+            if not self._tree.has_child(spans, span_id):
+                self._tracker.table.end(run.key)
+        if not spans:
+            for run in [run for run in runs.values() if run.owner_ended]:
+                self._tracker.table.end(run.key)
 
-    def _mark(self, ending: ReadableSpan, node: LiveNode, decision: Decision) -> None:
-        """Marks the offending span, or else the nearest span that is still open, or else the one that is ending."""
-        if decision.trace_id != f"{node.key[0]:032x}":
-            return
-        candidates = [ending] if self._judges_on_ending else []
-        above = node.parent
-        while above is not None and not (isinstance(span := above.span(), Span) and span.is_recording()):
-            above = above.parent
-        if above is not None and span is not None:
-            candidates.insert(len(candidates) if decision.span_id == f"{node.key[1]:016x}" else 0, span)
-        for target in candidates:
-            if isinstance(target, Span):
-                if target is not ending or "loop_guard.code" not in (target.attributes or {}):
-                    events.mark(target, decision)
-                if "loop_guard.code" in (target.attributes or {}):  # A full span drops it.
-                    return
-
-    # For the janitor
-
-    def _start_afresh(self) -> None:
-        settings, reporter = self._settings, self._reporter
-        reporter.outbox = []
-        self._claims = Claims()
-        self._gate = Gate(reporter)
-        self._tree = SpanTree(
-            self._reader, settings.max_runs, settings.idle_timeout, partial(reporter.evicted, "spans")
-        )
-        self._tracker = Tracker(settings.policy, reporter, settings.max_runs, settings.idle_timeout, self._claims.cover)
-        self._last_service: tuple[object, str] = None, ""
-        self._swept = False
+    def _claim(self, claim: Claim) -> None:
+        self._claims.add(claim)
+        self._tracker.counted_elsewhere = self._claims.cover
 
     def _sweep(self) -> None:
         self._gate.do_and_deliver(self._tree.sweep)
-        self._gate.do_and_deliver(self._tracker.table.expire, time.monotonic())
+        self._gate.do_and_deliver(self._tracker.table.expire, monotonic())
 
     def _end_runs(self) -> None:
         self._gate.do_and_deliver(self._tracker.table.end_all)

@@ -4,20 +4,23 @@ A call is *fresh*, *stale* or *patient*. It is stale if it already gave this res
 an error or more than an acknowledgement. A call that would be stale is patient if the agent waited before repeating
 it. A turn is stale when it has a stale call and no fresh one.
 
+A long result is masked only once there is an earlier one to compare it with, so a repeat that it hides behind a fresh
+time or id is found one call later than in a short one.
+
 Fresh calls take the short path. Only the others search the history, which holds a bounded number of recent turns.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from otel_loop_guard.guard import patterns
-from otel_loop_guard.guard.call import Call
+from otel_loop_guard.guard.call import MOST_STRAY_TIMES, Call, drop_content
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.options import Policy, ToolPolicy
-from otel_loop_guard.guard.rules import Finding, Rule, Rules, Step
+from otel_loop_guard.guard.rules import CALL_WEIGHT, Finding, Rule, Rules, Step
 
 _TURNS_KEPT = 20
 _STEPS_KEPT = 512
+_STEPS_KEPT_WHEN_LIGHTENED = 6
 _DIGESTS_KEPT = 16_384
 _PATIENT_SECONDS = 60
 _SECONDS_PER_PATIENT_CALL = 18
@@ -57,8 +60,8 @@ class BalancedRules(Rules):
         self._turns_kept = max(_TURNS_KEPT, policy.highest_threshold + 2)
         super().__init__(policy, history=max(_STEPS_KEPT, self._turns_kept))
         self._lines: set[int] = set()
-        self._answers: set[int] = set()
-        """Every (call, result) and every error that the run has seen."""
+        self._answers: dict[int, int] = {}
+        """The errors and the (call, result) pairs that were examined, and for each the result that it counts as."""
         self._loop: _Loop | None = None
         self._patient: list[Step] = []
         """The patient calls since the last fresh one."""
@@ -68,11 +71,9 @@ class BalancedRules(Rules):
         self._turn_start = 1
         self._last_fresh = self._last_stale = self._last_wait = 0
 
-    def before(self, call: Call, at: float | None) -> Finding | None:
-        if self._last_fresh == self.total and self._loop is None:
-            return None
+    def before(self, call: Call) -> Finding | None:
         loop = self._loop
-        if call.key is None or (self._is_patient(call, at) and not self._in_endless_wait()):
+        if self.calm or call.key is None or (self._is_patient(call, self.total) and not self._in_endless_wait()):
             return None
         if loop is not None and call.key in loop.refused:
             return Finding(Code.REPEATED_CALL, Rule.ALREADY_STALE, call.tool, loop.calls)
@@ -80,96 +81,109 @@ class BalancedRules(Rules):
         turns = len({step.turn for step in self._unanswered(call.key)} | {self._turn})
         return Finding(Code.REPEATED_CALL, Rule.SAME_CALL, call.tool, turns) if turns >= (threshold or 1e9) else None
 
-    def after(self, call: Call, at: float | None, source: Any) -> Finding | None:
-        first = self._count(call.key)
-        step = Step(
-            self.total, self._turn, call.tool, call.key, call.result, source, False,
-            at, call.error, call.error_kind, call.unmasked, len(call.lines), first and not call.failed, call.failed,
-        )  # fmt: skip
-        step.stale = not self._learn(call, first)
-        patient = step.patient = (step.stale or call.failed) and self._is_patient(call, at)
-        self._steps.append(step)
-        if call.waits:
-            self._last_wait = step.number
+    def after(self, call: Call) -> Finding | None:
+        lines = self._lines
+        if (known := len(lines)) > _DIGESTS_KEPT:
+            lines.clear()
+            known = 0
+        lines.update(call.lines)
+        new_lines = len(lines) - known
+        call.line_count, call.lines, call.turn = len(call.lines), (), self._turn
+        self._record(call)
 
-        if not step.stale:
-            self._last_fresh = step.number
-            if self._patient:
-                self._patient = []
-            if self._loop is None and not call.failed:
-                return None
-        if patient and step.stale and not self._in_endless_wait():
-            return self._wait(step)
-        if self._loop is not None:
-            return self._follow(self._loop, step)
-        if patient:
+        if new_lines > MOST_STRAY_TIMES and call.long and self.calm and not (call.repeat or call.waits):
+            call.long_text = None
+            self._last_fresh = call.number
             return None
-        if step.stale and call.result is not None:
-            self._last_stale = step.number
-        return self._open(self._judge(call, step, self._policy.for_tool(call.tool)))
+        call.stale = not self._is_fresh(call, new_lines)
+        call.patient = (call.stale or call.failed) and self._is_patient(call, self.total - 1)
+        if call.waits:
+            self._last_wait = call.number
+        if not call.stale:
+            self._last_fresh = call.number
+            self._patient.clear()
+        finding = self._react(call) if call.stale or call.failed or self._loop else None
+        self.calm = not call.stale and self._loop is None and call.result is not None
+        return finding
 
     def close_turn(self) -> Finding | None:
-        if self._turn_start > self.total:
-            return None
         finding = None
         if self._last_fresh >= self._turn_start:
             self._stale_turns = 0
+        elif self._turn_start > self.total:
+            return None
         elif self._last_stale >= self._turn_start:
             self._stale_turns += 1
             if self._loop is None:
                 finding = self._open(patterns.nothing_new(self._steps, self._stale_turns, self._policy))
         self._turn += 1
         self._turn_start = self.total + 1
-        steps, oldest = self._steps, self._turn - self._turns_kept
-        while steps and steps[0].turn <= oldest:
-            steps.popleft()
         return finding
 
     def weight(self) -> int:
-        return len(self._lines) + len(self._answers) + len(self._calls) + 6 * (len(self._steps) + len(self._patient))
+        return super().weight() + len(self._lines) + 2 * len(self._answers) + CALL_WEIGHT * len(self._patient)
 
     def lighten(self) -> None:
-        while len(self._steps) > _TURNS_KEPT // 2:
+        while len(self._steps) > _STEPS_KEPT_WHEN_LIGHTENED:
             self._steps.popleft()
         super().lighten()
         self._lines = set()
-        self._answers = {hash((step.key, step.result)) for step in self._steps}
+        self._answers = {_answer(s, s.masked): s.result for s in self._steps if s.masked and s.result is not None}
 
-    def _learn(self, call: Call, first: bool) -> bool:
-        """Takes in what the call brought, and says whether any of it was new."""
+    def _is_fresh(self, call: Call, new_lines: int) -> bool:
+        """Learns what the call brought, and says whether any of it was new."""
         if call.result is None:
-            return first
-        lines, answers = self._lines, self._answers
-        if len(lines) > _DIGESTS_KEPT:
-            lines.clear()
+            return not call.repeat
+        nearly_known = 0 < new_lines <= MOST_STRAY_TIMES < call.line_count
+        if call.long and not (call.repeat or call.waits or nearly_known):
+            call.long_text = call.masked = None
+            return new_lines > 0
+        drop_content(call)
+        answers = self._answers
         if len(answers) > _DIGESTS_KEPT:
             answers.clear()
-        known_lines = len(lines)
-        lines.update(call.lines)
-        new_lines = len(lines) > known_lines
 
-        new = True
+        known = False
         if call.key is not None:
-            # One wait is as good as another, whatever its arguments.
-            answer = hash((call.tool if call.waits else call.key, call.result))
-            new = answer not in answers
-            answers.add(answer)
-        if call.error is not None:
-            new = new and call.error not in answers
-            answers.add(call.error)
-        if not new or new_lines or call.brief:
-            return new
+            exact, answer = call.result, _answer(call, call.masked)
+            same_as_first = call.repeat and exact == self._calls.get(call.key)
+            known = same_as_first or answer in answers
+            call.result = answers.setdefault(answer, exact)
+            call.unmasked = exact if call.has_ids else None
+        for sameness in (call.error, call.gist):
+            if sameness is not None:
+                known = known or (sameness in answers and (call.failed or not call.repeat))
+                answers[sameness] = 0
+        if known or new_lines or call.brief:
+            return not known
         # Known lines in a new arrangement. From a call made before, a shorter or longer list is a change of state.
-        return not first and not any(s.key == call.key and s.line_count == len(call.lines) for s in self._steps)
+        return call.repeat and not any(
+            step.key == call.key and step.line_count == call.line_count for step in self._steps if step is not call
+        )
 
-    def _is_patient(self, call: Call, at: float | None) -> bool:
+    def _react(self, call: Call) -> Finding | None:
+        steps, oldest = self._steps, self._turn - self._turns_kept
+        while steps[0].turn <= oldest:
+            steps.popleft()
+        if call.patient and call.stale and not self._in_endless_wait():
+            return self._wait(call)
+        if self._loop is not None:
+            return self._follow(self._loop, call)
+        if call.patient:
+            return None
+        if call.stale and call.result is not None:
+            self._last_stale = call.number
+        return self._open(self._judge(call, self._policy.for_tool(call.tool)))
+
+    def _is_patient(self, call: Call, calls_before: int) -> bool:
         if call.waits:
             return True
         for step in reversed(self._steps):
-            if (step.key == call.key and call.key is not None) or (step.error == call.error and call.error is not None):
-                long_ago = at is not None and step.at is not None and at - step.at >= _PATIENT_SECONDS
+            same_call, same_error = step.key == call.key, step.error == call.error
+            if step is not call and ((same_call and call.key is not None) or (same_error and call.error is not None)):
+                long_ago = call.at is not None and step.at is not None and call.at - step.at >= _PATIENT_SECONDS
                 return long_ago or self._last_wait > step.number
-        return 0 < self._last_wait >= self.total - 1
+        return 0 < self._last_wait == calls_before
 
     def _in_endless_wait(self) -> bool:
         return self._loop is not None and self._loop.finding.rule is Rule.ENDLESS_WAIT
@@ -188,14 +202,14 @@ class BalancedRules(Rules):
         steps, self._patient = self._patient, []
         return self._open(Finding(Code.NO_PROGRESS, Rule.ENDLESS_WAIT, step.tool, len(steps), steps))
 
-    def _judge(self, call: Call, step: Step, options: ToolPolicy) -> Finding | None:
+    def _judge(self, call: Call, options: ToolPolicy) -> Finding | None:
         steps = self._steps
         if call.result is None:
             return patterns.same_call(self._unanswered(call.key), options)
         finding = None
         if call.failed:
             finding = patterns.same_error(steps, options) or patterns.same_kind_of_error(steps, options)
-        if finding is None and step.stale and call.key is not None:
+        if finding is None and call.stale and call.key is not None:
             finding = patterns.same_result(steps, self._stale_turns, options)
             finding = finding or patterns.recurrence(steps, call.success, options)
         return finding
@@ -214,7 +228,7 @@ class BalancedRules(Rules):
         # Twice the gap, since the calls of a batch finish in any order.
         self._loop = _Loop(finding, self._turn, 2 * gap, keys, error_kind, len(finding.steps))
         self._loop.refused = {step.key for step in finding.steps if step.number >= self._last_fresh or error_kind}
-        self.looping = True
+        self.looping, self.calm = True, False
         return finding
 
     def _follow(self, loop: _Loop, step: Step) -> Finding | None:
@@ -241,3 +255,8 @@ class BalancedRules(Rules):
         self._loop = None
         self._stale_turns = 0
         self.looping = False
+
+
+def _answer(call: Call, masked: int | None) -> int:
+    """One wait is as good as another, whatever its arguments."""
+    return hash((call.tool if call.waits else call.key, masked))

@@ -20,6 +20,8 @@ UNKNOWN: Final = _Unknown.UNKNOWN
 CLOSE_LOOK = 6144
 """Of longer content this many bytes are looked at closely, half from each end. The rest is only digested."""
 
+SHORT = 256
+
 NOTICE = "Loop guard: "
 """Opens each suggestion, so that one that was given to the model as a result is not taken for news."""
 
@@ -27,7 +29,6 @@ _PLACEHOLDER = re.compile(
     r"redacted|\*{3,}|[\[<](?:redacted|scrubbed|masked|hidden|omitted|filtered|not captured)[^\]>]*[\]>]", re.IGNORECASE
 )
 _CUT_MARK = re.compile(r"(?:[\[<(]|\.\.\. ?|… ?)(?:[\w ]{0,20} )?truncated[^\n\"]{0,40}\Z", re.IGNORECASE)
-_SHORT = 256
 
 
 def _number(text: str) -> float | int:
@@ -35,9 +36,10 @@ def _number(text: str) -> float | int:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-_decode = msgspec.json.Decoder(float_hook=_number).decode
+decode_json = msgspec.json.Decoder(float_hook=_number).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
-_encode = msgspec.json.Encoder(order="sorted").encode
+_encoder = msgspec.json.Encoder(order="sorted")
+encode_json = _encoder.encode
 
 
 def parse(content: Any, limit: float = CLOSE_LOOK) -> Any:
@@ -52,16 +54,16 @@ def parse(content: Any, limit: float = CLOSE_LOOK) -> Any:
             if len(content) > limit:
                 if content[-1] not in '}]"':
                     _skim(content)
-            elif type(value := _decode(content)) is str:
+            elif type(value := decode_json(content)) is str:
                 content = value
             else:
-                return UNKNOWN if len(content) <= _SHORT and is_partly_hidden(content) else value
+                return UNKNOWN if len(content) <= SHORT and is_partly_hidden(content) else value
         except msgspec.DecodeError as error:
             if "truncated" in str(error) or (content.startswith(("{'", "[{'")) and content[-1] not in "}]\n"):
                 return UNKNOWN
         except (ValueError, RecursionError):
             pass
-    if len(content) <= _SHORT and (_PLACEHOLDER.fullmatch(content) or is_partly_hidden(content)):
+    if len(content) <= SHORT and (_PLACEHOLDER.fullmatch(content) or is_partly_hidden(content)):
         return UNKNOWN
     tail = content[-64:]
     return UNKNOWN if ("runcated" in tail or "RUNCATED" in tail) and _CUT_MARK.search(tail) else content
@@ -84,7 +86,7 @@ def canonical(value: Any) -> bytes:
     """Text as it is, and anything else as JSON with sorted keys."""
     if type(value) is not str:
         try:
-            return _encode(value)
+            return encode_json(value)
         except (TypeError, ValueError, OverflowError):  # lone surrogates, huge integers, mappings other than dicts
             value = json.dumps(_plain(value), sort_keys=True)
     return value.encode("utf-8", "surrogatepass")  # type: ignore[no-any-return]
@@ -128,23 +130,29 @@ def _lay_out(value: Any, label: bytes, pieces: list[bytes]) -> None:
     An object's plain fields stay together, since a new combination of known values is news. An item carries the name
     of its list, since moving to another list is news too.
     """
-    if type(value) is list and value:
-        for item in value:
-            _lay_out(item, label, pieces)
-    elif type(value) is dict:
-        nested = [
-            key
-            for key, item in value.items()
-            if ("\n" in item if type(item) is str else (type(item) is dict or type(item) is list) and item)
-        ]
-        for key in sorted(nested):
-            _lay_out(value[key], canonical(key)[:64] + b"=", pieces)
-        if fields := {key: item for key, item in value.items() if key not in nested} if nested else value:
-            pieces.append(label + canonical(fields))
-    elif type(value) is str and "\n" in value:
+    if type(value) is str and "\n" in value:
         pieces.append(canonical(value))
+        return
+    written = canonical(value)
+    has_lines = b"\\n" in written
+    if type(value) is list and value:
+        if has_lines:
+            for item in value:
+                _lay_out(item, label, pieces)
+        else:
+            pieces.append(label + _encoder.encode_lines(value)[:-1].replace(b"\n", b"\n" + label))
+    elif type(value) is dict and (has_lines or b'":[' in written):
+        fields = {}
+        for key in sorted(value):
+            item = value[key]
+            if "\n" in item if type(item) is str else (type(item) is dict or type(item) is list) and item:
+                _lay_out(item, encode_json(key[:64]), pieces)
+            else:
+                fields[key] = item
+        if fields:
+            pieces.append(label + canonical(fields))
     else:
-        pieces.append(label + canonical(value))
+        pieces.append(label + written)
 
 
 def _shorten(text: bytes) -> bytes:

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from otel_loop_guard.guard import schema
 from otel_loop_guard.guard.balanced import BalancedRules
-from otel_loop_guard.guard.call import Call, python_answer, python_request
+from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code, Decision, Summary
+from otel_loop_guard.guard.digests import python_answer, python_request
 from otel_loop_guard.guard.explain import decide
 from otel_loop_guard.guard.options import GuardOptions, Policy
 from otel_loop_guard.guard.rules import Finding, Rules
@@ -50,8 +51,9 @@ class LoopGuard:
         self._refuse_reentry("before_call")
         finding = None
         if (request := self._request(tool, args)) is not None:
+            request.at = at
             with self._lock:
-                finding = self._rules.over_budget(tool) or self._rules.before(request, at)
+                finding = self._rules.over_budget(tool) or self._rules.before(request)
         return self._notify(decide(finding, tool, "before"))
 
     def after_call(
@@ -86,8 +88,8 @@ class LoopGuard:
     def _record(self, call: Call, turn: Hashable, at: float | None) -> Finding | None:
         rules = self._rules
         of_last_turn = rules.close_turn() if turn != self._turn else None
-        self._turn = turn
-        finding = rules.after(call, at, None)
+        self._turn, call.at = turn, at
+        finding = rules.after(call)
         if turn is None:
             finding = rules.close_turn() or finding
         if of_last_turn and rules.looping:

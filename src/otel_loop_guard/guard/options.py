@@ -98,6 +98,11 @@ _WORDS_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 class ToolPolicy:
     """The options in force for one tool."""
 
+    name: str
+    seed: int
+    """For the digests of its calls."""
+    plain: bool
+    """No option changes how its calls are digested."""
     repeat_threshold: int | None = None
     stagnation_threshold: int | None = None
     error_threshold: int | None = None
@@ -126,14 +131,15 @@ class Policy:
 
         defaults = {name: merged.get(name) for name in Thresholds.__annotations__}
         tools = {pattern: dict(entry) for pattern, entry in merged.get("tools", {}).items()}
-        self.for_tool = functools.lru_cache(maxsize=1024)(functools.partial(_tool_policy, defaults, tools))
+        plain = self.balanced and not (self.signature or self.result_signature)
+        self.for_tool = functools.lru_cache(maxsize=1024)(functools.partial(_tool_policy, defaults, tools, plain))
+        entries: list[dict[str, Any]] = [defaults, *tools.values()]
         self.highest_threshold: int = max(
-            [n for entry in (defaults, *tools.values()) for k, n in entry.items() if k.endswith("_threshold") and n],  # type: ignore[assignment,type-var]
-            default=0,
+            (n for entry in entries for name, n in entry.items() if name.endswith("_threshold") and n), default=0
         )
 
 
-def _tool_policy(defaults: dict[str, Any], tools: dict[str, dict[str, Any]], tool: str) -> ToolPolicy:
+def _tool_policy(defaults: dict[str, Any], tools: dict[str, dict[str, Any]], plain: bool, tool: str) -> ToolPolicy:
     """Globs apply in the order written, and the tool's own name last."""
     options = dict(defaults)
     if not _WAITING_WORDS.isdisjoint(map(str.lower, _WORDS_OF_A_NAME.findall(tool))):
@@ -141,4 +147,6 @@ def _tool_policy(defaults: dict[str, Any], tools: dict[str, dict[str, Any]], too
     for pattern, entry in tools.items():
         if fnmatchcase(tool, pattern):
             options |= entry
-    return ToolPolicy(**options | tools.get(tool, {}))
+    options |= tools.get(tool, {})
+    plain = plain and options.keys() <= Thresholds.__annotations__.keys()
+    return ToolPolicy(tool, hash(tool) % 2**64, plain, **options)

@@ -33,7 +33,7 @@ def same_error(history: Sequence[Step], options: ToolPolicy) -> Finding | None:
     if (turns := _turns(steps)) < threshold:
         return None
     between = _fresh_between(steps, history)
-    if turns < threshold + any(step.new_work for step in between):
+    if turns < threshold + any(_is_new_work(step) for step in between):
         return None
     successes = sum(step.tool == last.tool and not step.failed for step in between)
     if successes >= len(steps) - 1 and len({step.key for step in steps}) > 1:
@@ -83,9 +83,10 @@ def recurrence(history: Sequence[Step], success: bool, options: ToolPolicy) -> F
     between = _fresh_between(steps, history)
     if success and between:
         return None  # turning pages, or a check that passes after each change
-    if any(step.new_work for step in between if step.number > steps[1].number):
-        if turns == threshold or len({step.unmasked for step in steps}) == len(steps):
-            return None  # fresh ids that lead to new work come from a queue
+    new_work = any(_is_new_work(step) for step in between if step.number > steps[1].number)
+    from_a_queue = len({step.unmasked for step in steps}) == len(steps)  # if its fresh ids lead to new work
+    if new_work and (turns == threshold or from_a_queue):
+        return None
     return Finding(Code.NO_PROGRESS, Rule.RECURRENCE, last.tool, turns, steps)
 
 
@@ -99,16 +100,15 @@ def nothing_new(history: Sequence[Step], stale_turns: int, policy: Policy) -> Fi
     thresholds = [policy.for_tool(tool).no_progress_threshold for tool in {step.tool for step in steps}]
     if not steps or None in thresholds:
         return None
-    all_different = all(step.new_work for step in steps)
+    all_different = all(_is_new_work(step) for step in steps)
     if stale_turns < max(filter(None, thresholds)) + all_different:
         return None
-    if len({(step.key, step.result) for step in steps}) == 1 and last.key is not None:
-        # One call repeated is left to its own rule, whose threshold may have been raised.
-        if stale_turns < (policy.for_tool(last.tool).stagnation_threshold or 0):
-            return None
-    if all(step.failed and step.error == last.error for step in steps):
-        if stale_turns < (policy.for_tool(last.tool).error_threshold or 0):
-            return None
+    # One call or one error repeated is left to its own rule, whose threshold may have been raised.
+    options = policy.for_tool(last.tool)
+    one_call = last.key is not None and len({(step.key, step.result) for step in steps}) == 1
+    one_error = last.error is not None and all(step.error == last.error for step in steps)
+    if stale_turns < max(one_call * (options.stagnation_threshold or 0), one_error * (options.error_threshold or 0)):
+        return None
     return Finding(Code.NO_PROGRESS, Rule.NOTHING_NEW, last.tool, stale_turns, steps)
 
 
@@ -168,3 +168,7 @@ def _fresh_between(steps: Sequence[Step], history: Sequence[Step]) -> list[Step]
 
 def _turns(steps: Sequence[Step]) -> int:
     return len({step.turn for step in steps})
+
+
+def _is_new_work(step: Step) -> bool:
+    return not (step.repeat or step.failed)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any
 
 import msgspec
 
@@ -12,6 +11,7 @@ from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code, Summary
 from otel_loop_guard.guard.options import Policy
 
+CALL_WEIGHT = 9
 _MOST_CALLS_REMEMBERED = 65_536
 
 
@@ -29,28 +29,7 @@ class Rule(Enum):
     ALREADY_STALE = auto()
 
 
-class Step(msgspec.Struct, gc=False):
-    """A call in the history."""
-
-    number: int
-    turn: int
-    tool: str
-    key: int | None
-    result: int | None
-    source: Any
-    """The caller's own note on the call, handed back in findings."""
-    stale: bool = False
-
-    # The rest is for the `balanced` preset.
-    at: float | None = None
-    error: int | None = None
-    error_kind: int | None = None
-    unmasked: int | None = None
-    line_count: int = 0
-    new_work: bool = False
-    """A call that had not been made before, and did not fail."""
-    failed: bool = False
-    patient: bool = False
+Step = Call
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -66,21 +45,25 @@ class Finding(msgspec.Struct, frozen=True):
 class Rules(ABC):
     """Judges the calls of one run. `before` only asks; `after` and `close_turn` record."""
 
-    __slots__ = ("_calls", "_policy", "_steps", "_unique", "looping", "total")
+    __slots__ = ("_calls", "_forgotten", "_policy", "_steps", "calm", "looping", "total")
 
     def __init__(self, policy: Policy, history: int) -> None:
         self._policy = policy
         self._steps: deque[Step] = deque(maxlen=history)
-        self._calls: set[int] = set()
-        self._unique = 0
+        self._calls: dict[int, int | None] = {}
+        """Each call that the run has made, and its first result."""
+        self._forgotten = 0
+        """Different calls that are not among them."""
         self.total = 0
+        self.calm = False
+        """The last call was fresh, so `before` has nothing to say of the next."""
         self.looping = False
 
     @abstractmethod
-    def before(self, call: Call, at: float | None) -> Finding | None: ...
+    def before(self, call: Call) -> Finding | None: ...
 
     @abstractmethod
-    def after(self, call: Call, at: float | None, source: Any) -> Finding | None: ...
+    def after(self, call: Call) -> Finding | None: ...
 
     def close_turn(self) -> Finding | None:
         """Says that the calls so far are all that the model asked for in this turn."""
@@ -100,26 +83,28 @@ class Rules(ABC):
         budget = self._policy.max_calls
         return Summary(
             total_calls=self.total,
-            unique_call_signatures=self._unique,
+            unique_call_signatures=len(self._calls) + self._forgotten,
             budget_remaining=None if budget is None else max(0, budget - self.total),
         )
 
     def weight(self) -> int:
-        """The memory held, in digests."""
-        return len(self._calls) + 6 * len(self._steps)
+        """The memory held, in digests of about 70 bytes."""
+        return 2 * len(self._calls) + (CALL_WEIGHT - 2) * len(self._steps)
 
     def lighten(self) -> None:
-        """Forgets all but the latest calls. That can delay a finding, and never causes one."""
-        self._calls = {step.key for step in self._steps if step.key is not None}
+        """Forgets all but the latest calls, which can delay a finding."""
+        recent = {call.key: self._calls[call.key] for call in self._steps if call.key in self._calls}
+        self._forgotten += len(self._calls) - len(recent)
+        self._calls = recent
 
-    def _count(self, key: int | None) -> bool:
-        """Counts a call, and says whether it is the first of its kind."""
-        self.total += 1
-        if key in self._calls:
-            return False
-        self._unique += 1
-        if key is not None:
+    def _record(self, call: Call) -> None:
+        self.total = call.number = self.total + 1
+        self._steps.append(call)
+        if call.key is None:
+            self._forgotten += 1
+        elif call.key in self._calls:
+            call.repeat = True
+        else:
             if len(self._calls) >= _MOST_CALLS_REMEMBERED:
-                self._calls.clear()
-            self._calls.add(key)
-        return True
+                Rules.lighten(self)
+            self._calls[call.key] = call.result

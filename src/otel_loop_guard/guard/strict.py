@@ -2,7 +2,6 @@
 
 from collections import deque
 from itertools import islice
-from typing import Any
 
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code
@@ -24,20 +23,19 @@ class StrictRules(Rules):
         self._matches: list[int] = []
         """`_matches[n - 1]`: how many calls running have equalled the call `n` places before them."""
 
-    def before(self, call: Call, at: float | None) -> Finding | None:
+    def before(self, call: Call) -> Finding | None:
         threshold = self._policy.for_tool(call.tool).repeat_threshold
         if threshold and self._repeats_last(call) and self._same_calls + 1 >= threshold:
             return Finding(Code.REPEATED_CALL, Rule.SAME_CALL, call.tool, self._same_calls + 1)
         return None
 
-    def after(self, call: Call, at: float | None, source: Any) -> Finding | None:
+    def after(self, call: Call) -> Finding | None:
         options = self._policy.for_tool(call.tool)
         same_call = self._repeats_last(call)
         same_result = same_call and call.result is not None and call.result == self.last.result
         self._same_calls = self._same_calls + 1 if same_call else 1
         self._same_results = self._same_results + 1 if same_result else 1
-        self._count(call.key)
-        self._steps.append(Step(self.total, self.total, call.tool, call.key, call.result, source))
+        self._record(call)
         cycle = self._cycle_length(call) if self._policy.max_cycle_length else 0
 
         finding = None

@@ -3,7 +3,8 @@
 import time
 from collections import deque
 
-from otel_loop_guard.runs.lineage import Node
+from otel_loop_guard.runs.facts import Facts
+from otel_loop_guard.runs.run import Source
 
 _MOST_CLAIMS = 4096
 _NANOSECONDS_KEPT = 10 * 10**9  # A tool's span ends just after the tool does.
@@ -24,14 +25,14 @@ class Claim:
     def finish(self) -> None:
         self.end = time.time_ns()
 
-    def covers(self, node: Node) -> bool:
-        if self.span_id == node.key[1]:
+    def covers(self, trace_id: int, facts: Facts, span: Source) -> bool:
+        if self.span_id == span.span_id:
             return True
-        if self.tool != node.facts.tool or self.trace_id not in (0, node.key[0]):
+        if self.tool != facts.tool or self.trace_id not in (0, trace_id):
             return False
-        if None not in (self.call_id, node.facts.call_id) and self.call_id != node.facts.call_id:
+        if None not in (self.call_id, facts.call_id) and self.call_id != facts.call_id:
             return False
-        return self.start - _CLOCK_SLACK <= node.end and (self.end is None or node.start <= self.end)
+        return self.start - _CLOCK_SLACK <= span.end and (self.end is None or span.start <= self.end)
 
 
 class Claims:
@@ -41,11 +42,9 @@ class Claims:
     def add(self, claim: Claim) -> None:
         self._claims.append(claim)
 
-    def cover(self, node: Node) -> bool:
+    def cover(self, trace_id: int, facts: Facts, span: Source) -> bool:
         claims = self._claims
-        if not claims:
-            return False
-        covered = any(claim.covers(node) for claim in reversed(claims.copy()))
-        while claims and (end := claims[0].end) is not None and end < node.end - _NANOSECONDS_KEPT:
+        covered = any(claim.covers(trace_id, facts, span) for claim in reversed(claims.copy()))
+        while claims and (end := claims[0].end) is not None and end < span.end - _NANOSECONDS_KEPT:
             claims.popleft()
         return covered

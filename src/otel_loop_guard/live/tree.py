@@ -1,129 +1,140 @@
-"""The tree of spans that are open in this process.
+"""The spans that are open in this process, by trace.
 
-It changes on every span, so it takes no lock: each change is one dictionary operation, and whatever two threads might
-both conclude is harmless when done twice.
+It changes on every span, so it takes no lock and does little: a span costs one weak reference, and gets a node only if
+a call has to look at it. The worst that a race can do is to make an ancestor go missing, which then stands for its run.
 """
 
 import time
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable
-
-from opentelemetry.sdk.trace import ReadableSpan
+from itertools import islice
+from typing import Any
 
 from otel_loop_guard.dialects.reading import Kind
-from otel_loop_guard.live.view import LiveView, attributes_of, scope_of
+from otel_loop_guard.live.view import attributes_of, view
 from otel_loop_guard.runs.facts import NOTHING, FactReader, Facts
-from otel_loop_guard.runs.lineage import Node, SpanKey
+from otel_loop_guard.runs.lineage import Node
 
 _SPANS_PER_RUN = 5
 _FEWEST_SPANS = 1000
+_MOST_ANCESTORS = 200
+_MOST_SIBLINGS = 32
 
 
 class LiveNode(Node):
-    """Most spans are never looked at, so only what the tree needs is filled in when one starts."""
+    __slots__ = ("_looked_at", "_reader", "span")
 
-    __slots__ = ("_looked_at", "children", "span", "touched", "tree")
+    parent: "LiveNode | None"
 
-    parent: "LiveNode | None"  # type: ignore[assignment]
-
-    def __init__(self, span: ReadableSpan, key: SpanKey, tree: "SpanTree") -> None:
-        self.key = key
+    def __init__(self, span: Any, reader: FactReader) -> None:
+        parent = span._parent
+        parent_id, remote = (0, False) if parent is None else (parent.span_id, parent.is_remote)
+        super().__init__(span._context[:2], parent_id, remote, f"{span._name}", "", span._start_time or 0, 0, NOTHING)
         self.span = weakref.ref(span)  # A span holds content, and may never end.
-        self.tree = tree
-        self.touched = tree.clock
-        self.children: dict[SpanKey, LiveNode] | None = None
-        """Those that are open, or have open children themselves."""
-        self.name = span.name
-        self.facts = self.inner = NOTHING
-        self.owns = False
-        self.end = self._looked_at = -1
-        if (parent := span.parent) is None:
-            self.parent, self.parent_id, self.remote = None, 0, False
-        else:
-            self.parent_id = parent_id = parent.span_id
-            self.parent = above = tree.nodes.get((key[0], parent_id))
-            self.remote = above is None and parent.is_remote
+        self._reader = reader
+        self._looked_at = -1
 
     def look(self) -> Facts:
         """Many instrumentations fill a span in after it starts, so an open one is read again when it has grown."""
         facts = self.facts
-        settled = self.end >= 0 or facts.kind is Kind.MODEL or facts.agent is not None
-        if settled or (span := self.span()) is None:
+        if self.end or facts.kind is Kind.MODEL or facts.agent is not None or (span := self.span()) is None:
             return facts
         attributes = attributes_of(span)
         if len(attributes) != self._looked_at:
             self._looked_at = len(attributes)
-            self.start = span.start_time or 0
-            if self.tree.reader.may_matter(scope := scope_of(span), attributes):
-                facts = self.tree.reader.read(LiveView(span, scope, attributes), ended=False)
-                if facts.kind is Kind.TOOL and facts.tool is None and attributes:
-                    facts.tool = self.name
-                self.facts = facts
+            facts = self._reader.read(view(span, attributes), ended=False)
+            if facts.kind is Kind.TOOL and facts.tool is None and attributes:
+                facts.tool = self.name
+            self.facts = facts
         return facts
 
-    def open_model_start(self) -> int | None:
-        """When a model call began that is still streaming beside this span."""
-        if self.parent is None or not (siblings := self.parent.children) or len(siblings) < 2:
-            return None
-        for sibling in list(siblings.values())[:2]:
-            if sibling is not self and sibling.look().kind is Kind.MODEL:
-                return sibling.start
-        return None
+
+OpenSpans = dict[int, "weakref.ref[Any] | LiveNode"]
+"""By span id, in the order in which they started."""
 
 
 class SpanTree:
     def __init__(self, reader: FactReader, max_runs: int, idle_timeout: float, on_evict: Callable[[], None]) -> None:
-        self.reader = reader
-        self.nodes: OrderedDict[SpanKey, LiveNode] = OrderedDict()
-        self.clock = time.monotonic()
-        """The time of the last sweep, which is exact enough for expiry."""
-        self._capacity = max(max_runs * _SPANS_PER_RUN, _FEWEST_SPANS)
-        self._idle_timeout = idle_timeout
+        self.traces: dict[int, OpenSpans] = {}
+        self._reader = reader
+        self._capacity = self._room = max(max_runs * _SPANS_PER_RUN, _FEWEST_SPANS)
         self._on_evict = on_evict
-        self._next_expiry = self.clock + idle_timeout
+        self._idle_timeout = idle_timeout
+        self._next_expiry = 0.0
+        self._last_seen: dict[int, int | None] = {}
 
-    def open(self, span: ReadableSpan) -> None:
-        context = span.context
-        key = context.trace_id, context.span_id
-        nodes = self.nodes
-        node = nodes[key] = LiveNode(span, key, self)
-        if (parent := node.parent) is not None:
-            parent.touched = self.clock
-            if parent.children is None:
-                parent.children = {}
-            parent.children[key] = node
-        if len(nodes) > self._capacity:
-            self._drop(nodes.popitem(last=False)[1])
-            self._on_evict()
+    def open(self, span: Any) -> None:
+        context = span._context
+        if (spans := self.traces.get(context[0])) is None:
+            spans = self.traces[context[0]] = {}
+        spans[context[1]] = weakref.ref(span)
+        self._room -= 1
+        if self._room < 0:
+            self._make_room()
 
-    def find(self, span: ReadableSpan) -> LiveNode:
-        """The span's node. One whose start was missed, or that was dropped since, gets a new one."""
-        context = span.context
-        key = context.trace_id, context.span_id
-        return self.nodes.get(key) or LiveNode(span, key, self)
-
-    def close(self, node: LiveNode, on_finish: Callable[[SpanKey], None]) -> None:
-        """Tells `on_finish` of each span that has now ended along with all its descendants."""
-        while node.end >= 0 and not node.children:
-            self.nodes.pop(node.key, None)
-            on_finish(node.key)
-            if (parent := node.parent) is None or parent.children is None:
+    def node(self, span: Any, entry: object, spans: OpenSpans) -> LiveNode:
+        """The node of a span that is ending, linked to those of its ancestors that are open."""
+        node = below = entry if type(entry) is LiveNode else LiveNode(span, self._reader)
+        for _ in range(_MOST_ANCESTORS):
+            if below.parent is not None or (above := self._open_node(spans, below.parent_id)) is None:
                 break
-            parent.children.pop(node.key, None)
-            node = parent
+            below.parent = below = above
+        return node
+
+    def open_model_start(self, node: Node, spans: OpenSpans) -> int | None:
+        """When a model call began that is still streaming beside this span."""
+        for span_id in islice(reversed(list(spans)), _MOST_SIBLINGS):
+            if span_id == node.parent_id:
+                break
+            sibling = self._open_node(spans, span_id)
+            if sibling and sibling.parent_id == node.parent_id and sibling.start <= node.start:
+                if sibling.look().kind is Kind.MODEL:
+                    return sibling.start
+        return None
+
+    def has_child(self, spans: OpenSpans, span_id: int) -> bool:
+        return any((node := self._open_node(spans, key)) and node.parent_id == span_id for key in list(spans))
 
     def sweep(self) -> None:
-        """Forgets spans that have long had no open child. If one goes on after all, it stands for its run."""
-        now = self.clock = time.monotonic()
-        if now >= self._next_expiry:
-            self._next_expiry = now + self._idle_timeout / 2
-            for node in list(dict.values(self.nodes)):
-                if not node.children and now - node.touched > self._idle_timeout:
-                    self.nodes.pop(node.key, None)
-                    self._drop(node)
+        """Forgets traces whose newest open span has stayed the same for the idle timeout, and been let go of."""
+        if (now := time.monotonic()) < self._next_expiry:
+            return
+        self._next_expiry = now + self._idle_timeout
+        seen, self._last_seen = self._last_seen, {}
+        for trace_id, spans in self.traces.copy().items():
+            entries = spans.copy()
+            newest = next(reversed(entries), None)
+            if seen.get(trace_id, -1) == newest and not any(map(span_of, entries.values())):
+                self.traces.pop(trace_id, None)
+            else:
+                self._last_seen[trace_id] = newest
 
-    def _drop(self, node: LiveNode) -> None:
-        if node.parent is not None and node.parent.children is not None:
-            node.parent.children.pop(node.key, None)
-        node.parent, node.owns = None, True
+    def _open_node(self, spans: OpenSpans, span_id: int) -> LiveNode | None:
+        entry = spans.get(span_id)
+        if entry is None or isinstance(entry, LiveNode):
+            return entry
+        if (span := entry()) is None:
+            return None
+        node = LiveNode(span, self._reader)
+        if span._end_time is None:
+            spans[span_id] = node
+        return node
+
+    def _make_room(self) -> None:
+        """Counts the open spans, and drops the oldest if they fill more than three quarters of the cap."""
+        self._room = self._capacity // 4
+        traces = self.traces.copy()
+        excess = sum(map(len, traces.values())) + self._room - self._capacity
+        for trace_id, spans in traces.items():
+            if excess <= 0:
+                break
+            for span_id in list(spans)[:excess]:
+                spans.pop(span_id, None)
+                excess -= 1
+                self._on_evict()
+            if not spans:
+                self.traces.pop(trace_id, None)
+
+
+def span_of(entry: "weakref.ref[Any] | LiveNode | None") -> Any:
+    return entry and (entry.span() if isinstance(entry, LiveNode) else entry())

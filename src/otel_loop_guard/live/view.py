@@ -1,42 +1,41 @@
-"""An SDK span, as dialects see it."""
+"""An SDK span, as dialects see it.
+
+This package reads a span's fields, not its properties: ten property calls would cost a tenth of a span. The fields have
+kept their names since SDK 1.0, and the tests run on the oldest supported SDK and the newest.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
+import msgspec
 from opentelemetry.trace import StatusCode
 
 from otel_loop_guard.dialects.reading import Attributes
 
-
-def attributes_of(span: ReadableSpan) -> dict[str, Any]:
-    """A copy: looking keys up in the SDK's own mapping costs several times as much."""
-    attributes: Any = span.attributes
-    try:
-        return attributes.copy()  # type: ignore[no-any-return]
-    except AttributeError:
-        return dict(attributes or {})
+_ERROR = StatusCode.ERROR
 
 
-def scope_of(span: ReadableSpan) -> str:
-    scope = span.instrumentation_scope
-    return "" if scope is None else scope.name
-
-
-class LiveView:
-    __slots__ = ("_span", "attributes", "name", "scope")
-
-    def __init__(self, span: ReadableSpan, scope: str, attributes: Attributes) -> None:
-        self._span = span
-        self.name = str(span.name)
-        self.scope = scope
-        self.attributes = attributes
-
-    @property
-    def error(self) -> str | None:
-        status = self._span.status
-        return (status.description or "") if status.status_code is StatusCode.ERROR else None
+class LiveView(msgspec.Struct, gc=False):
+    span: Any
+    name: str
+    scope: str
+    attributes: Attributes
+    error: str | None
 
     @property
     def events(self) -> Sequence[tuple[str, Attributes]]:
-        return [(event.name, event.attributes or {}) for event in self._span.events]
+        return [(event.name, event.attributes or {}) for event in self.span.events]
+
+
+def attributes_of(span: Any) -> dict[str, Any]:
+    """A copy: looking keys up in the SDK's own mapping costs several times as much."""
+    try:
+        return span._attributes._dict.copy()  # type: ignore[no-any-return]
+    except AttributeError:  # a span that was built by hand
+        return dict(span.attributes or {})
+
+
+def view(span: Any, attributes: Attributes) -> LiveView:
+    scope, status = span._instrumentation_scope, span._status
+    error = (status._description or "") if status._status_code is _ERROR else None
+    return LiveView(span, f"{span._name}", "" if scope is None else scope._name, attributes, error)

@@ -1,14 +1,17 @@
 """Reduces a span, in whatever dialect, to the few facts that are kept about it."""
 
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 
 from otel_loop_guard.dialects import DIALECTS, mapped
 from otel_loop_guard.dialects.reading import Attributes, Dialect, Kind, Reading, SpanView, event
-from otel_loop_guard.guard.call import Call, recorded_call
-from otel_loop_guard.guard.content import UNKNOWN, canonical
-from otel_loop_guard.guard.options import Policy
+from otel_loop_guard.guard.call import Call
+from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
+from otel_loop_guard.guard.digests import recorded_call
+from otel_loop_guard.guard.options import Policy, ToolPolicy
 
 UNNAMED = "unknown"
 _LONGEST_NAME = 128
@@ -24,15 +27,15 @@ class Excerpt(msgspec.Struct, array_like=True, gc=False):
     result: str | None
 
 
-class Facts(msgspec.Struct, array_like=True, gc=False):
+class Facts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     kind: Kind
+    source: int = 0
+    """A digest of the instrumentation that wrote the span."""
     tool: str | None = None
     call: Call | None = None
-    call_id: int | None = None
-    """A digest, as `source` is."""
     agent: str | None = None
-    source: int = 0
-    """The instrumentation that wrote the span."""
+    call_id: int | None = None
+    """A digest too."""
     tokens: int = 0
     graph_node: str | None = None
     hidden_tools: bool = False
@@ -43,6 +46,8 @@ class Facts(msgspec.Struct, array_like=True, gc=False):
 
 
 NOTHING = Facts(Kind.OTHER)
+_IGNORED = Facts(Kind.IGNORED)
+_TOOL = Kind.TOOL
 
 
 class FactReader:
@@ -50,64 +55,68 @@ class FactReader:
         self._policy = policy
         self._include_content = include_content
         dialects = (mapped.dialect(names), *DIALECTS) if names else DIALECTS
-        self._dialects = dialects
-        self._markers = frozenset(marker for dialect in dialects for marker in dialect.markers)
+        self.markers = frozenset(marker for dialect in dialects for marker in dialect.markers)
+        """An ended span with none of these attributes is of no interest, which is true of most."""
         self._scopes = frozenset(scope for dialect in dialects for scope in dialect.scopes)
-        self._candidates: dict[tuple[frozenset[str], str], list[Dialect]] = {}
+        self._dialects_for = lru_cache(maxsize=256)(partial(_dialects_for, dialects))
+        self._options_for = lru_cache(maxsize=1024)(partial(_options_for, policy))
 
     def may_matter(self, scope: str, attributes: Attributes) -> bool:
-        """The quick test that most of an application's spans fail."""
-        return not self._markers.isdisjoint(attributes) or scope in self._scopes
+        return not self.markers.isdisjoint(attributes) or scope in self._scopes
 
-    def read(self, span: SpanView, *, ended: bool = True, cut_at: int | None = None) -> Facts:
+    def read(self, span: SpanView, ended: bool = True, cut_at: int | None = None) -> Facts:
         """`cut_at` is the length to which the SDK silently cuts strings, if that is known."""
-        scope = span.scope
-        for dialect in self._dialects_for(self._markers.intersection(span.attributes), scope):
+        for dialect, source in self._dialects_for(self.markers.intersection(span.attributes), span.scope):  # noqa: B007
             if (reading := dialect.read(span)) is not None:
                 break
         else:
             return NOTHING
-        facts = Facts(
-            reading.kind,
-            clean_name(reading.tool),
-            None,
-            hash(reading.call_id) if reading.call_id and type(reading.call_id) is str else None,
-            clean_name(reading.agent),
-            hash((scope, dialect.name)),
-            reading.tokens,
-            clean_name(reading.graph_node),
-            reading.hidden_tools,
-            reading.mcp,
-        )
-        if ended and reading.kind is Kind.TOOL:
-            self._digest(facts, reading, span, cut_at)
-            if facts.call is not None and (facts.call.key is None or facts.call.result is None):
+        if reading.kind is not _TOOL or not ended:
+            facts = Facts(reading.kind, source, clean_name(reading.tool), tokens=reading.tokens)
+        else:
+            tool = reading.tool
+            options = self._options_for(tool if type(tool) is str and len(tool) <= _LONGEST_NAME else clean_name(tool))
+            if options is None:
+                return _IGNORED
+            args, result = reading.args, reading.result
+            if failed := reading.failed or span.error is not None:
+                result = _error_text(span, result)
+            if cut_at is not None:
+                args, result = [UNKNOWN if type(v) is str and len(v) == cut_at else v for v in (args, result)]
+            call = recorded_call(self._policy, options, args, result, failed)
+            facts = Facts(_TOOL, source, call.tool, call)
+            if call.key is None or call.result is None:
                 facts.switch = reading.switch or dialect.switch
+            if self._include_content:
+                facts.excerpt = Excerpt(excerpt(args), excerpt(result))
+        if reading.agent or reading.call_id or reading.graph_node or reading.mcp:
+            _add_context(facts, reading)
         return facts
 
-    def _dialects_for(self, markers: frozenset[str], scope: str) -> list[Dialect]:
-        key = markers, scope if scope in self._scopes else ""
-        if (dialects := self._candidates.get(key)) is None:
-            dialects = [d for d in self._dialects if scope in d.scopes or not markers.isdisjoint(d.markers)]
-            if len(self._candidates) < 256:
-                self._candidates[key] = dialects
-        return dialects
 
-    def _digest(self, facts: Facts, reading: Reading, span: SpanView, cut_at: int | None) -> None:
-        tool = facts.tool = facts.tool or UNNAMED
-        if tool in _NOT_CALLS or self._policy.for_tool(tool).ignore:
-            facts.kind = Kind.IGNORED
-            return
-        args, result, status = reading.args, reading.result, span.error
-        failed = reading.failed or status is not None
-        if failed and (result is UNKNOWN or result in ("", "__REDACTED__", "[REDACTED]")):
-            message = event(span, "exception").get("exception.message")
-            result = message if message and type(message) is str else (status or "").partition(_TRACEBACK)[0]
-        if cut_at is not None:
-            args, result = (UNKNOWN if type(v) is str and len(v) == cut_at else v for v in (args, result))
-        facts.call = recorded_call(self._policy, tool, args, result, failed)
-        if self._include_content:
-            facts.excerpt = Excerpt(excerpt(args), excerpt(result))
+def _dialects_for(dialects: Sequence[Dialect], markers: frozenset[str], scope: str) -> list[tuple[Dialect, int]]:
+    return [(d, hash((scope, d.name))) for d in dialects if scope in d.scopes or not markers.isdisjoint(d.markers)]
+
+
+def _options_for(policy: Policy, name: str | None) -> ToolPolicy | None:
+    """`None` if the tool's spans are not calls."""
+    options = policy.for_tool(clean_name(name) or UNNAMED)
+    return None if options.ignore or name in _NOT_CALLS else options
+
+
+def _add_context(facts: Facts, reading: Reading) -> None:
+    facts.agent = clean_name(reading.agent)
+    facts.call_id = hash(reading.call_id) if reading.call_id and type(reading.call_id) is str else None
+    facts.graph_node = clean_name(reading.graph_node)
+    facts.hidden_tools, facts.mcp = reading.hidden_tools, reading.mcp
+
+
+def _error_text(span: SpanView, result: Any) -> Any:
+    """The result, else the exception, else the status message."""
+    if result not in ("", None) and parse(result) is not UNKNOWN:
+        return result
+    message = event(span, "exception").get("exception.message")
+    return message if message and type(message) is str else (span.error or "").partition(_TRACEBACK)[0]
 
 
 def clean_name(name: Any) -> str | None:

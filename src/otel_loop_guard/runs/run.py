@@ -21,12 +21,16 @@ class Source(msgspec.Struct, gc=False):
     """Where a call was seen, and what it cost."""
 
     span_id: int = 0
+    start: int = 0
     end: int = 0
-    seconds: float = 0.0
     bill: Bill | None = None
     excerpt: Excerpt | None = None
     counted_elsewhere: bool = False
     """An enforcer, or an earlier replay, has already reported it."""
+
+    @property
+    def seconds(self) -> float:
+        return max(0, self.end - self.start) / 1e9
 
 
 @dataclass(slots=True)
@@ -57,6 +61,12 @@ class Observer:
     def decided(self, run: "Run", finding: Finding | None, tool: str, phase: Phase, source: Source) -> None:
         """Every decision but those given to `over_budget` and `loop_began`."""
 
+    def passed(self, run: "Run", call: Call, switch: str) -> None:
+        """A call of which both decisions are `OK`."""
+        self.called(run, call, call.source, switch)
+        self.decided(run, None, call.tool, "before", call.source)
+        self.decided(run, None, call.tool, "after", call.source)
+
     def over_budget(self, run: "Run", decision: Decision, source: Source) -> None: ...
     def loop_began(self, run: "Run", loop: Loop) -> None: ...
     def wasted(self, run: "Run", loop: Loop, step: Step, tokens: int) -> None: ...
@@ -67,12 +77,13 @@ class Observer:
 class Run:
     __slots__ = (
         "_blamed",
+        "_budget",
         "_observer",
         "agent",
         "budget_spent",
+        "ended",
         "halted",
         "last_active",
-        "last_end",
         "loop",
         "loops",
         "note",
@@ -83,7 +94,6 @@ class Run:
         "trace_id",
         "turns",
         "waste",
-        "weight",
     )
 
     def __init__(self, policy: Policy, observer: Observer, service: str, trace_id: int = 0, span_id: int = 0) -> None:
@@ -102,8 +112,8 @@ class Run:
         self.note: Any = None
         """For the observer's own use."""
         self.last_active = 0.0
-        self.last_end = 0
-        self.weight = 0
+        self.ended = False
+        self._budget = policy.max_calls
         self._observer = observer
         self._blamed = 0
 
@@ -111,12 +121,16 @@ class Run:
     def outcome(self) -> Outcome:
         return "halted" if self.halted else "stuck" if self.loop else "recovered" if self.loops else "clean"
 
-    def observe(self, call: Call, at: float | None, source: Source, switch: str = "") -> Finding | None:
+    def observe(self, call: Call, switch: str = "") -> Finding | None:
         """Asks both questions about a call that has been made, and returns the answer to the second."""
         rules, observer = self.rules, self._observer
-        before = rules.before(call, at)
-        over_budget = None if self.budget_spent else rules.over_budget(call.tool)
-        after = rules.after(call, at, source)
+        before = None if rules.calm else rules.before(call)
+        over_budget = rules.over_budget(call.tool) if rules.total == self._budget else None
+        after = rules.after(call)
+        if before is over_budget is after is self.loop:  # None
+            observer.passed(self, call, switch)
+            return None
+        source = call.source
         observer.called(self, call, source, switch)
 
         # A repeated call is known for one before it is made.
@@ -127,12 +141,12 @@ class Run:
             observer.decided(self, before, call.tool, "before", source)
         if after is None or after.code is Code.REPEATED_CALL:
             if after is not None:
-                self._take(after, "before")
+                self.take(after, "before")
             observer.decided(self, None, call.tool, "after", source)
         else:
             if self.loop is not None:
                 observer.decided(self, after, call.tool, "after", source)
-            self._take(after, "after")
+            self.take(after, "after")
         if self.loop is not None and not rules.looping:
             self._end_loop(self.loop)
         return after
@@ -146,9 +160,10 @@ class Run:
 
     def close_turn(self) -> None:
         if (finding := self.rules.close_turn()) is not None:
-            self._take(finding, "after")
+            self.take(finding, "after")
 
     def end(self) -> None:
+        self.ended = True
         self.close_turn()
         if self.loop is not None:
             self._observer.loop_ended(self, self.loop)
@@ -160,7 +175,7 @@ class Run:
         span_id = f"{source.span_id:016x}" if source.span_id else None
         return decide(finding, tool, phase, trace_id, span_id, self.agent)
 
-    def _take(self, finding: Finding, phase: Phase) -> None:
+    def take(self, finding: Finding, phase: Phase) -> None:
         """Begins a loop, or adds to the one that is going on."""
         if (loop := self.loop) is None:
             source = finding.steps[-1].source

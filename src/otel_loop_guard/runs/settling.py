@@ -113,13 +113,9 @@ class Settling:
         trace.waiting = waiting
         self._waiting -= len(ready)
         replay(ready, self._tracker, self._observer, now)
-        for node in ready:
-            if node.facts.call is not None:
-                node.facts.call.lines = ()
         if not waiting:
-            for key in self._tracker.runs_of(trace_id):
-                if key[1] in trace.nodes:
-                    self._tracker.table.end(key)
+            for span_id in trace.nodes.keys() & self._tracker.traces.get(trace_id, {}).keys():
+                self._tracker.table.end((trace_id, span_id))
 
     def _forget_oldest(self, now: float) -> None:
         trace_id, trace = self._traces.popitem(last=False)

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from otel_loop_guard.guard.rules import CALL_WEIGHT
 from otel_loop_guard.runs.run import Observer, Run
 
 R = TypeVar("R", bound=Run)
@@ -23,7 +24,7 @@ class RunTable(Generic[R]):
         self._max_weight = max(max_runs * _DIGESTS_PER_RUN, _FEWEST_DIGESTS)
         self._idle_timeout = idle_timeout
         self._on_end = on_end
-        self._weight = 0
+        self._room = self._max_weight
 
     def add(self, key: Hashable, run: R, now: float) -> None:
         while len(self.runs) >= self._max_runs:
@@ -31,19 +32,16 @@ class RunTable(Generic[R]):
         run.last_active = now
         self.runs[key] = run
 
-    def touch(self, key: Hashable, run: R, now: float) -> None:
-        """Notes that the run was just active, and may have grown."""
+    def touch(self, key: Hashable, run: R, now: float, lines: int) -> None:
+        """Notes that the run was just active, and may have grown by a call with so many lines."""
         run.last_active = now
         self.runs.move_to_end(key)
-        weight = run.rules.weight()
-        self._weight += weight - run.weight
-        run.weight = weight
-        if self._weight > self._max_weight:
-            self._lighten()
+        self._room -= lines + CALL_WEIGHT
+        if self._room < 0:
+            self._make_room()
 
     def end(self, key: Hashable) -> None:
         if (run := self.runs.pop(key, None)) is not None:
-            self._weight -= run.weight
             if self._on_end is not None:
                 self._on_end(run)
             run.end()
@@ -65,17 +63,16 @@ class RunTable(Generic[R]):
             self._observer.evicted("runs")
         self.end(key)
 
-    def _lighten(self) -> None:
-        """The quietest runs forget their older calls, until there is room for some time."""
-        target = 0.9 * self._max_weight
-        for run in self.runs.values():
-            if run.weight > _DIGESTS_PER_RUN:
+    def _make_room(self) -> None:
+        """Weighs the runs. If they fill more than four fifths of the cap, the quietest forget their older calls."""
+        self._room = self._max_weight // 5
+        weights = [run.rules.weight() for run in self.runs.values()]
+        excess = sum(weights) + self._room - self._max_weight
+        for run, weight in zip(self.runs.values(), weights, strict=True):
+            if excess > 0 and weight > _DIGESTS_PER_RUN:
                 run.rules.lighten()
-                weight = run.rules.weight()
-                self._weight += weight - run.weight
-                run.weight = weight
+                excess -= weight - run.rules.weight()
                 self._observer.evicted("lines")
-                if self._weight <= target:
-                    return
-        while self._weight > target and len(self.runs) > 1:
+        while excess > 0 and len(self.runs) > 1:
+            excess -= next(iter(self.runs.values())).rules.weight()
             self._evict()

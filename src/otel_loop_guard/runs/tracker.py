@@ -5,29 +5,38 @@ from collections.abc import Callable
 from otel_loop_guard.dialects.reading import Kind
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.runs.lineage import Node, Place, SpanKey, locate
+from otel_loop_guard.runs.facts import Facts
+from otel_loop_guard.runs.lineage import Node, Place, locate
 from otel_loop_guard.runs.run import Observer, Run, Source
 from otel_loop_guard.runs.table import RunTable
 from otel_loop_guard.runs.twins import Twins
 
 
+class TracedRun(Run):
+    __slots__ = ("key", "last_end", "owner_ended", "takes_children", "twins")
+
+    twins: Twins
+
+    def __init__(self, policy: Policy, observer: Observer, service: str, key: tuple[int, int]) -> None:
+        super().__init__(policy, observer, service, *key)
+        self.key = key
+        self.last_end = 0
+        self.owner_ended = False
+        self.takes_children = False
+        """A call whose parent is the run's own span is known to belong to it, so its ancestors need not be read."""
+
+
 class Tracker:
     """Not thread-safe. `now` is seconds on any clock, and serves only to expire idle runs."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        observer: Observer,
-        max_runs: int,
-        idle_timeout: float,
-        counted_elsewhere: Callable[[Node], bool] | None = None,
-    ) -> None:
-        self.table: RunTable[Run] = RunTable(observer, max_runs, idle_timeout, self._forget)
+    def __init__(self, policy: Policy, observer: Observer, max_runs: int, idle_timeout: float) -> None:
+        self.table: RunTable[TracedRun] = RunTable(observer, max_runs, idle_timeout, self._forget)
+        self.traces: dict[int, dict[int, TracedRun]] = {}
+        """The open runs, by trace id and then by the id of the span that owns each."""
+        self.counted_elsewhere: Callable[[int, Facts, Source], bool] | None = None
         self._policy = policy
         self._observer = observer
-        self._idle_nanoseconds = idle_timeout * 1e9
-        self._counted_elsewhere = counted_elsewhere
-        self._traces: dict[int, tuple[set[SpanKey], Twins]] = {}
+        self._idle_nanoseconds = int(idle_timeout * 1e9)
 
     def add_model(self, node: Node, now: float) -> None:
         self._observer.span_seen("model")
@@ -37,64 +46,83 @@ class Tracker:
         if run.turns.model_began(node.start):
             run.close_turn()
         run.turns.model_ended(node.start, node.end, node.facts.tokens)
-        self.table.touch(place.run, run, now)
+        run.last_end = max(run.last_end, node.end)
+        self.table.touch(run.key, run, now, 0)
 
     def add_call(self, node: Node, now: float, model_start: int | None = None, sampled: bool = True) -> None:
         """`model_start` is for a model call that is known to have begun, and whose span has not ended."""
         facts = node.facts
         if node.inner.kind is Kind.TOOL and _content(node.inner.call) > _content(facts.call):
             facts = node.inner
-        call = facts.call
-        assert call is not None
         place = locate(node)
         if isinstance(place, Node):
             place.inner = facts
             self._observer.span_seen("duplicate")
             return
-
         run = self._run(place, node, now)
-        if self._traces[node.key[0]][1].is_second(facts, call, node.start, node.end):
+        run.sampled = sampled
+        if (model_start := model_start or place.model_start) is not None:
+            run.turns.model_began(model_start)
+        if (parent := node.parent) is not None and parent.key == run.key and not facts.graph_node:
+            run.takes_children = parent.facts.kind is not Kind.TOOL
+        self._record(run, facts, node.key[1], node.start, node.end, now)
+
+    def add_child(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
+        """The short way in for a call whose parent owns a run that `takes_children`."""
+        if end - run.last_end > self._idle_nanoseconds or run.ended:
+            run = self._renew(run, now)
+        self._record(run, facts, span_id, start, end, now)
+
+    def _record(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
+        call: Call = facts.call  # type: ignore[assignment]
+        if run.twins.is_second(facts, call, start, end):
             self._observer.span_seen("duplicate")
             return
-        self._observer.span_seen("tool")
-        run.sampled = sampled
         turns = run.turns
-        if (model_start := model_start or place.model_start) is not None:
-            turns.model_began(model_start)
-        if turns.begins_turn(node.start):
-            run.close_turn()
-        elsewhere = self._counted_elsewhere is not None and self._counted_elsewhere(node)
-        seconds = max(0, node.end - node.start) / 1e9
-        source = Source(node.key[1], node.end, seconds, turns.bill, facts.excerpt, elsewhere)
-        run.observe(call, turns.waited(node.start, node.end, call.failed), source, facts.switch)
-        self.table.touch(place.run, run, now)
+        if turns.begins_turn(start, end, call.failed) and (finding := run.rules.close_turn()) is not None:
+            run.take(finding, "after")
+        call.at = turns.clock
+        call.source = source = Source(span_id, start, end, turns.bill, facts.excerpt)
+        if self.counted_elsewhere is not None:
+            source.counted_elsewhere = self.counted_elsewhere(run.trace_id, facts, source)
+        if end > run.last_end:
+            run.last_end = end
+        growth = len(call.lines)
+        run.observe(call, facts.switch)
+        self.table.touch(run.key, run, now, growth)
 
-    def runs_of(self, trace_id: int) -> list[SpanKey]:
-        return sorted(self._traces[trace_id][0]) if trace_id in self._traces else []
-
-    def _run(self, place: Place, node: Node, now: float) -> Run:
+    def _run(self, place: Place, node: Node, now: float) -> TracedRun:
         run = self.table.runs.get(place.run)
-        # Expiry by span time gives an old file the verdicts that it would have had live.
-        if run is not None and node.end - run.last_end > self._idle_nanoseconds:
-            self.table.end(place.run)
-            run = None
         if run is None:
-            run = Run(self._policy, self._observer, node.service, *place.run)
-            self.table.add(place.run, run, now)
-            if (trace := self._traces.get(run.trace_id)) is None:
-                trace = self._traces[run.trace_id] = set(), Twins(node.facts.source)
-            trace[0].add(place.run)
-        if node.end > run.last_end:
+            run = self._open(place.run, node.service, node.facts.source, now)
             run.last_end = node.end
+        elif node.end - run.last_end > self._idle_nanoseconds:
+            run = self._renew(run, now)
         if run.agent is None:
             run.agent = place.agent
         return run
 
-    def _forget(self, run: Run) -> None:
-        runs, _ = self._traces[run.trace_id]
-        runs.remove((run.trace_id, run.span_id))
+    def _renew(self, old: TracedRun, now: float) -> TracedRun:
+        """Expiry by span time gives an old file the verdicts that it would have had live."""
+        if not old.ended:
+            self.table.end(old.key)
+        run = self.table.runs.get(old.key) or self._open(old.key, old.service, 0, now)
+        run.agent, run.sampled = old.agent, old.sampled
+        return run
+
+    def _open(self, key: tuple[int, int], service: str, source: int, now: float) -> TracedRun:
+        run = TracedRun(self._policy, self._observer, service, key)
+        self.table.add(key, run, now)
+        runs = self.traces.setdefault(key[0], {})
+        run.twins = next(iter(runs.values())).twins if runs else Twins(source)
+        runs[key[1]] = run
+        return run
+
+    def _forget(self, run: TracedRun) -> None:
+        runs = self.traces[run.trace_id]
+        del runs[run.span_id]
         if not runs:
-            del self._traces[run.trace_id]
+            del self.traces[run.trace_id]
 
 
 def _content(call: Call | None) -> int:

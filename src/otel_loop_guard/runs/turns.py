@@ -25,11 +25,14 @@ class Turns:
         "_thinking",
         "_unbilled",
         "bill",
+        "clock",
     )
 
     def __init__(self) -> None:
-        self.bill = Bill(0)
-        self._began: int | None = None
+        self.bill: Bill | None = None
+        self.clock = 0.0
+        """The last call's start in seconds, on a clock that stops while the model thinks or a call is failing."""
+        self._began = -1
         self._busy_until = 0
         self._model: int | None = None
         self._model_end = self._model_tokens = self._unbilled = 0
@@ -41,7 +44,7 @@ class Turns:
         if self._model is not None and start <= self._model:
             return False
         self._model = start
-        return self._began is not None and start > self._began
+        return 0 <= self._began < start
 
     def model_ended(self, start: int, end: int, tokens: int) -> None:
         # Spans that overlap record one model call: a wrapper and its client, or two instrumentations.
@@ -54,27 +57,23 @@ class Turns:
         self._thinking += max(0, end - max(start, self._model_end))
         self._model_end = max(end, self._model_end)
 
-    def begins_turn(self, start: int) -> bool:
-        if self._began is not None:
-            if self._model is None:
-                if start < self._busy_until:
-                    return False
-            elif not self._began < self._model <= start:
-                return False
-        self._began = start
-        self.bill = Bill(self._unbilled)
-        self._unbilled = 0
-        return True
-
-    def waited(self, start: int, end: int, failed: bool) -> float:
-        """The call's start in seconds, on a clock that stops while the model thinks and while a call is failing."""
+    def begins_turn(self, start: int, end: int, failed: bool) -> bool:
+        """Takes in a call, and sets `bill` and `clock` for it."""
         busy_until = self._busy_until
-        if self._thinking and start >= busy_until:
-            self._idle += min(self._thinking, start - busy_until)
-            self._thinking = 0
-        at = (start - self._idle) / 1e9
+        if self._model is None:
+            begins = start >= busy_until
+        else:
+            begins = self._began < self._model <= start or self._began < 0
+            if self._thinking and start >= busy_until:
+                self._idle += min(self._thinking, start - busy_until)
+                self._thinking = 0
+            if begins:
+                self.bill, self._unbilled = Bill(self._unbilled), 0
+        if begins:
+            self._began = start
+        self.clock = (start - self._idle) / 1e9
         if end > busy_until:
             self._busy_until = end
             if failed:
                 self._idle += end - max(start, busy_until)
-        return at
+        return begins

@@ -80,12 +80,5 @@ def context_of(run: Run, span_id: int) -> Context:
     return trace.set_span_in_context(span, Context())
 
 
-def mark(span: trace.Span, decision: Decision) -> None:
-    """Lets a trace search or a tail sampler find the loop."""
-    attributes = decision_attributes(None, decision)
-    span.set_attribute("loop_guard.code", decision.code.value)
-    span.add_event(DECISION_EVENT.name, attributes)
-
-
 def _named(event: Event, *values: Any) -> dict[str, Any]:
     return {name: value for name, value in zip(event.attributes, values, strict=True) if value is not None}

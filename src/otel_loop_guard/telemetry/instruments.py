@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
@@ -27,7 +27,7 @@ OVERFLOW = "_other"
 # The SDK allows an instrument 2,000 series. `loops` has the most: five for each tool, and for each agent's overflow.
 _MOST_AGENTS = 100
 _MOST_TOOLS = 275
-_MOST_SERIES = 1950
+_MOST_SERIES = 1700
 
 Labels = tuple[Any, ...]
 """The values of a metric's attributes, in the catalog's order. `None` leaves one out."""
@@ -37,6 +37,8 @@ class Tally(defaultdict[Labels, float]):
     def __init__(self, metric: Metric) -> None:
         super().__init__(int)
         self.metric = metric
+        self.implied: Callable[[], Iterable[tuple[Labels, float]]] = tuple
+        """Counts that are kept elsewhere."""
 
     def add(self, labels: Labels, amount: float = 1) -> None:
         """For labels that the caps on names do not keep within the SDK's limit."""
@@ -45,23 +47,31 @@ class Tally(defaultdict[Labels, float]):
         self[labels] += amount
 
     def observe(self, options: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(value, attributes(self.metric, labels)) for labels, value in dict.copy(self).items()]
+        counts = dict.copy(self)
+        for labels, amount in self.implied():
+            counts[labels] = counts.get(labels, 0) + amount
+        return [Observation(value, attributes(self.metric, labels)) for labels, value in counts.items()]
 
 
 def attributes(metric: Metric, labels: Labels) -> dict[str, Any]:
     return {name: value for name, value in zip(metric.attributes, labels, strict=True) if value is not None}
 
 
-class AgentSeries:
-    """One agent's labels, made once."""
+class ToolSeries:
+    __slots__ = ("labels", "passed")
 
-    __slots__ = ("labels", "ok_after", "ok_before", "tools")
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.passed = 0
+        """Tool spans with full content and two `OK` decisions: nearly all of them, so one addition serves four series."""
+
+
+class AgentSeries:
+    __slots__ = ("labels", "tools")
 
     def __init__(self, service: str, agent: str) -> None:
         self.labels = service, agent
-        self.ok_before = service, agent, None, Code.OK.value, "before"
-        self.ok_after = service, agent, None, Code.OK.value, "after"
-        self.tools: dict[str, Labels] = {}
+        self.tools: dict[str, ToolSeries] = {}
 
 
 class Instruments:
@@ -87,6 +97,14 @@ class Instruments:
         self.spans = tally(catalog.SPANS)
         self.evictions = tally(catalog.EVICTIONS)
         self.errors = tally(catalog.ERRORS)
+
+        self.tool_calls.implied = lambda: [((*labels, "full"), count) for labels, count in self._passed()]
+        self.spans.implied = lambda: [(("tool",), count) for _, count in self._passed()]
+        self.decisions.implied = lambda: [
+            ((*labels[:2], None, Code.OK.value, phase), count)
+            for labels, count in self._passed()
+            for phase in ("before", "after")
+        ]
 
         age, loops, length = catalog.LOOP_AGE, catalog.LOOPS, catalog.LOOP_LENGTH
         meter.create_observable_gauge(age.name, [self._loop_ages], age.unit, age.description)
@@ -128,10 +146,11 @@ class Instruments:
         """The labels for one of the agent's tools, and whether they are new."""
         if tool not in series.tools and self._tools >= _MOST_TOOLS:
             tool = OVERFLOW
-        if (labels := series.tools.get(tool)) is not None:
-            return labels, False
+        if tool in series.tools:
+            return series.tools[tool].labels, False
         self._tools += 1
-        labels = series.tools[tool] = (*series.labels, tool)
+        labels = (*series.labels, tool)
+        series.tools[tool] = ToolSeries(labels)
         self.wasted_calls[labels] += 0
         self.decisions.add((*labels, Code.BUDGET_EXHAUSTED.value, "before"), 0)
         return labels, True
@@ -139,6 +158,10 @@ class Instruments:
     def zero_loops(self, tool: Labels) -> None:
         for code in LOOP_CODES:
             self.loops.add(0, attributes(catalog.LOOPS, (*tool, code.value)))
+
+    def _passed(self) -> list[tuple[Labels, int]]:
+        tools = [tool for agent in self._agents.copy().values() for tool in agent.tools.copy().values()]
+        return [(tool.labels, tool.passed) for tool in tools if tool.passed]
 
     def _loop_ages(self, options: CallbackOptions) -> Iterable[Observation]:
         now, ages = time.monotonic(), dict.fromkeys(self._agents.copy(), 0.0)

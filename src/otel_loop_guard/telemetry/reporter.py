@@ -11,7 +11,7 @@ from opentelemetry import metrics
 from opentelemetry.metrics import MeterProvider
 
 from otel_loop_guard.guard.call import Call
-from otel_loop_guard.guard.decision import Decision, Phase
+from otel_loop_guard.guard.decision import Code, Decision, Phase
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.guard.rules import Finding, Step
 from otel_loop_guard.runs.facts import UNNAMED, clean_name
@@ -26,7 +26,6 @@ Notice = Callable[[], object] | Decision
 
 _PARTIAL_CALLS_BEFORE_WARNING = 3  # One missing result may be a cancelled call.
 _MOST_BLINDNESS_WARNINGS = 100
-_SPAN_LABELS = {reason: (reason,) for reason in catalog.REASONS[catalog.SPANS]}
 
 
 class _Note:
@@ -60,6 +59,7 @@ class Reporter(Observer):
         logger_provider: LoggerProvider | None,
         on_decision: Callable[[Decision], object] | None,
         all_events: bool,
+        reads_spans: bool = True,
     ) -> None:
         check_callback("on_decision", on_decision)
         self.meter_provider, self.logger_provider = meter_provider, logger_provider
@@ -70,6 +70,8 @@ class Reporter(Observer):
         self._on_decision = on_decision
         self._all_events = all_events
         self._wants_every_decision = all_events or on_decision is not None
+        self._reads_spans = reads_spans
+        self._counts_quickly = reads_spans and not self._wants_every_decision
         self._loop_log, self._fault_log = LimitedLog(per_minute=20), LimitedLog(per_minute=3)
         self._warned: set[tuple[str, str]] = set()
 
@@ -117,13 +119,22 @@ class Reporter(Observer):
     # Observer
 
     def span_seen(self, reason: str) -> None:
-        self.instruments.spans[_SPAN_LABELS[reason]] += 1
+        self.instruments.spans[reason,] += 1
 
     def evicted(self, reason: str) -> None:
         self.instruments.evictions[reason,] += 1
 
+    def passed(self, run: Run, call: Call, switch: str) -> None:
+        tool = run.note and self._counts_quickly and run.note.series.tools.get(call.tool)
+        if tool and not switch and not call.source.counted_elsewhere:
+            tool.passed += 1
+        else:
+            super().passed(run, call, switch)
+
     def called(self, run: Run, call: Call, source: Source, switch: str) -> None:
         note: _Note = run.note or self._note(run)
+        if self._reads_spans:
+            self.span_seen("tool")
         if source.counted_elsewhere:
             note.shared = True
             return
@@ -133,14 +144,12 @@ class Reporter(Observer):
             note.partial_calls += 1
             if switch and (call.key is None or note.partial_calls == _PARTIAL_CALLS_BEFORE_WARNING):
                 self._warn_of_blindness(run, call, switch)
-        labels = note.series.tools.get(call.tool) or self._tool(run, call.tool)
-        self.instruments.tool_calls[(*labels, content)] += 1
+        self.instruments.tool_calls[(*self._tool(run, call.tool), content)] += 1
 
     def decided(self, run: Run, finding: Finding | None, tool: str, phase: Phase, source: Source) -> None:
         if not source.counted_elsewhere:
             if finding is None:
-                series = run.note.series
-                self.instruments.decisions[series.ok_before if phase == "before" else series.ok_after] += 1
+                self.instruments.decisions[(*run.note.series.labels, None, Code.OK.value, phase)] += 1
             else:
                 self.instruments.decisions.add((*self._tool(run, tool), finding.code.value, phase))
         if self._wants_every_decision:
