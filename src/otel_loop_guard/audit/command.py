@@ -1,36 +1,84 @@
 """The `audit` command."""
 
 import argparse
-import gzip
+import sqlite3
 import sys
-from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
-from otel_loop_guard.audit.judging import judge
+from otel_loop_guard.audit import caveats
+from otel_loop_guard.audit.inputs import files
+from otel_loop_guard.audit.inputs.reader import Reader
+from otel_loop_guard.audit.judging import Audit, judge
+from otel_loop_guard.audit.output import destination
+from otel_loop_guard.audit.progress import ProgressBar
+from otel_loop_guard.audit.reports import wording
 from otel_loop_guard.config import Settings
-from otel_loop_guard.otlp import from_json
-from otel_loop_guard.otlp.span import RecordedSpan
 
 SUMMARY = "find the loops in trace files"
 
+_FORMATS_BY_SUFFIX = {".json": "json", ".html": "html", ".htm": "html"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="OTLP/JSON lines, plain or gzip")
-    parser.add_argument("--format", choices=("json",), default="json")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a file, a folder, or - for standard input: OTLP, Tempo, Jaeger, Langfuse or console exporter output",
+    )
+    parser.add_argument(
+        "--format", choices=("text", "json", "html"), help="text, unless the output file ends in .json or .html"
+    )
+    parser.add_argument("--output", metavar="FILE", help="write the report here, not to standard output")
     parser.add_argument("--all-runs", action="store_true", help="list clean runs too")
     parser.add_argument("--fail-on-loop", action="store_true", help="exit 1 if there is a loop")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    findings = judge(_spans(arguments.paths), settings, arguments.all_runs)
-    sys.stdout.buffer.write(msgspec.json.encode(findings) + b"\n")
-    return int(arguments.fail_on_loop and findings.summary.loops > 0)
+    output = None if arguments.output in (None, "-") else Path(arguments.output)
+    form = arguments.format or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    inputs = files.find(arguments.paths)
+    with destination(output) as file:
+        reader, audit = _audit(inputs, settings, arguments.all_runs, strips=form == "html")
+        if output and output.exists() and any(path.samefile(output) for path in reader.paths_used):
+            raise ValueError(f"{output} holds traces that were just read; give --output another name")
+        _write(audit, form, file, arguments.all_runs)
+    if output or form != "text":
+        for message in wording.warnings(audit.findings.warnings):
+            print(f"otel-loop-guard: warning: {message}", file=sys.stderr)
+    if output:
+        print(f"{wording.verdict(audit.findings).headline}. The report is in {output}", file=sys.stderr)
+    return int(arguments.fail_on_loop and audit.findings.summary.loops > 0)
 
 
-def _spans(paths: list[Path]) -> Iterator[RecordedSpan]:
-    for path in paths:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
-            for line in lines:
-                yield from from_json.read_request(from_json.load_json(line)).spans
+def _audit(inputs: list[files.TraceFile], settings: Settings, all_runs: bool, strips: bool) -> tuple[Reader, Audit]:
+    sizes = [file.size for file in inputs if file.size is not None]
+    with closing(ProgressBar(sum(sizes) if len(sizes) == len(inputs) else None)) as bar:
+        reader = Reader(inputs, bar.read)
+        try:
+            audit = judge(
+                reader, settings, on_unreadable=reader.skip_span, on_judged=bar.judged, all_runs=all_runs, strips=strips
+            )
+        except sqlite3.Error as error:
+            raise ValueError(f"cannot use a temporary file ({error}); set TMPDIR to a folder with room") from None
+    if not audit.findings.summary.spans:
+        raise ValueError(f"no span could be read. {reader.skipped_records.listed[0].message}")
+    caveats.add_to(audit, reader.skipped_records, reader.skipped_files)
+    return reader, audit
+
+
+def _write(audit: Audit, form: str, file: BinaryIO, all_runs: bool) -> None:
+    if form == "json":
+        file.write(msgspec.json.encode(audit.findings) + b"\n")
+    elif form == "html":
+        from otel_loop_guard.audit.reports import html
+
+        html.write(audit, file)
+    else:
+        from otel_loop_guard.audit.reports import text
+
+        text.write(audit, file, all_runs)

@@ -1,5 +1,7 @@
 """What an audit found. The JSON report is these structures, so their field names are a public format."""
 
+from typing import Literal
+
 import msgspec
 
 from otel_loop_guard.guard.decision import Code
@@ -48,7 +50,17 @@ class Totals(msgspec.Struct):
     wasted_tokens: int = 0
 
 
+class Caveat(msgspec.Struct, omit_defaults=True):
+    """Something that the audit could not see."""
+
+    kind: Literal["skipped_record", "skipped_file", "no_tool_calls", "no_arguments", "no_results"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
 class Findings(msgspec.Struct):
     version: int = 1
     summary: Totals = msgspec.field(default_factory=Totals)
     runs: list[FoundRun] = []
+    warnings: list[Caveat] = []

@@ -1,14 +1,17 @@
 """Runs recorded spans through the same tracker as live ones, and collects what it reports."""
 
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from otel_loop_guard.audit.findings import Findings, FoundLoop, FoundRun
 from otel_loop_guard.audit.store import TraceStore
+from otel_loop_guard.audit.strip import Mark, Strip, StripMaker
 from otel_loop_guard.config import Settings
 from otel_loop_guard.guard.call import Call
+from otel_loop_guard.guard.rules import Step
 from otel_loop_guard.otlp.span import RecordedSpan, to_node
 from otel_loop_guard.runs.assembly import replay
 from otel_loop_guard.runs.facts import UNNAMED
@@ -16,42 +19,100 @@ from otel_loop_guard.runs.run import Loop, Observer, Run, Source
 from otel_loop_guard.runs.tracker import Tracker
 
 
-def judge(spans: Iterable[RecordedSpan], settings: Settings, all_runs: bool) -> Findings:
-    collector = _Collector(all_runs)
+@dataclass
+class Audit:
+    """The findings, and what else the reports for people need."""
+
+    findings: Findings = field(default_factory=Findings)
+    strips: list[Strip] = field(default_factory=list)
+    """One for each of the findings' runs, if they were asked for."""
+    period: tuple[int, int] | None = None
+    """When the first and the last tool call ended, in nanoseconds."""
+    without_arguments: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """This and `without_result` count calls by their service and the way to turn content on."""
+    without_result: Counter[tuple[str, str]] = field(default_factory=Counter)
+    ignored_calls: int = 0
+
+
+def judge(
+    spans: Iterable[RecordedSpan],
+    settings: Settings,
+    *,
+    on_unreadable: Callable[[str], None],
+    on_judged: Callable[[int, int], None],
+    all_runs: bool,
+    strips: bool,
+) -> Audit:
+    """`on_unreadable` is told why the latest span was left out; `on_judged` how many spans are done, of how many."""
+    collector = _Collector(all_runs, strips)
+    totals = collector.audit.findings.summary
     tracker = Tracker(settings.policy, collector, sys.maxsize, settings.idle_timeout)
     with closing(TraceStore()) as store:
+        stored = 0
         for span in spans:
-            store.add(to_node(span, settings.reader))
+            try:
+                node = to_node(span, settings.reader)
+            except Exception as error:
+                on_unreadable(f"a span's attributes could not be read ({type(error).__name__})")
+            else:
+                store.add(node, len(span.attributes))
+                stored += 1
         for nodes in store.traces():
-            collector.findings.summary.traces += 1
-            collector.findings.summary.spans += len(nodes)
+            totals.traces += 1
+            totals.spans += len(nodes)
             replay(nodes, tracker, collector, now=0)
             tracker.table.end_all()
-    return collector.findings
+            on_judged(totals.spans, stored)
+    totals.wasted_seconds = round(totals.wasted_seconds, 3)
+    return collector.audit
 
 
 @dataclass(slots=True)
 class _Note:
+    strip: StripMaker | None
+    first_end: int
+    last_end: int = 0
     calls_without_content: int = 0
     loops: list[Loop] = field(default_factory=list)
 
 
 class _Collector(Observer):
-    def __init__(self, all_runs: bool) -> None:
-        self.findings = Findings()
+    def __init__(self, all_runs: bool, strips: bool) -> None:
+        self.audit = Audit()
         self._all_runs = all_runs
+        self._strips = strips
+
+    def span_seen(self, reason: str) -> None:
+        if reason == "ignored":
+            self.audit.ignored_calls += 1
 
     def called(self, run: Run, call: Call, source: Source, switch: str) -> None:
-        if run.note is None:
-            run.note = _Note()
-        run.note.calls_without_content += call.key is None
+        if (note := run.note) is None:
+            note = run.note = _Note(StripMaker() if self._strips else None, source.end)
+        note.last_end = source.end
+        if call.key is None:
+            note.calls_without_content += 1
+            self.audit.without_arguments[run.service, switch] += 1
+        elif call.result is None:
+            self.audit.without_result[run.service, switch] += 1
+        if note.strip:
+            note.strip.add(call, source.span_id)
 
     def loop_began(self, run: Run, loop: Loop) -> None:
         run.note.loops.append(loop)
+        if run.note.strip:
+            run.note.strip.mark(loop.source.span_id, Mark.FLAGGED)
+
+    def wasted(self, run: Run, loop: Loop, step: Step, tokens: int) -> None:
+        if run.note.strip:
+            run.note.strip.mark(step.source.span_id, Mark.WASTED)
 
     def run_ended(self, run: Run) -> None:
+        audit = self.audit
         note: _Note = run.note
-        totals = self.findings.summary
+        first, last = audit.period or (note.first_end, note.last_end)
+        audit.period = min(first, note.first_end), max(last, note.last_end)
+        totals = audit.findings.summary
         totals.runs += 1
         totals.tool_calls += run.rules.total
         totals.looping_runs += bool(run.loops)
@@ -61,21 +122,25 @@ class _Collector(Observer):
         totals.wasted_seconds += run.waste.seconds
         totals.wasted_tokens += run.waste.tokens
         if run.loops or run.budget_spent or self._all_runs:
-            self.findings.runs.append(
-                FoundRun(
-                    trace_id=f"{run.trace_id:032x}",
-                    service=run.service,
-                    agent=run.agent or UNNAMED,
-                    tool_calls=run.rules.total,
-                    calls_without_content=note.calls_without_content,
-                    outcome=run.outcome,
-                    budget_exhausted=run.budget_spent,
-                    loops=[_found(loop) for loop in note.loops],
-                )
-            )
+            audit.findings.runs.append(_found_run(run, note))
+            if note.strip:
+                audit.strips.append(note.strip.strip())
 
 
-def _found(loop: Loop) -> FoundLoop:
+def _found_run(run: Run, note: _Note) -> FoundRun:
+    return FoundRun(
+        trace_id=f"{run.trace_id:032x}",
+        service=run.service,
+        agent=run.agent or UNNAMED,
+        tool_calls=run.rules.total,
+        calls_without_content=note.calls_without_content,
+        outcome=run.outcome,
+        budget_exhausted=run.budget_spent,
+        loops=[_found_loop(loop) for loop in note.loops],
+    )
+
+
+def _found_loop(loop: Loop) -> FoundLoop:
     decision, excerpt = loop.decision, loop.source.excerpt
     return FoundLoop(
         code=decision.code,

@@ -14,7 +14,7 @@ import msgspec
 from otel_loop_guard.runs.facts import NOTHING, Facts
 from otel_loop_guard.runs.lineage import Node
 
-_Row = tuple[int, int, bool, str, str, int, int, Facts | None]
+_Row = tuple[int, int, bool, str, str, int, int, Facts | None, int]
 _BUFFERED_SPANS = 4096
 
 
@@ -25,9 +25,10 @@ class TraceStore:
         self._buffer: dict[int, list[Any]] = {}
         self._buffered = 0
 
-    def add(self, node: Node) -> None:
+    def add(self, node: Node, detail: int) -> None:
+        """Of the copies of one span, the one that ends last is kept, and of those the one with the most `detail`."""
         facts = None if node.facts is NOTHING else node.facts
-        row = node.key[1], node.parent_id, node.remote, node.name, node.service, node.start, node.end, facts
+        row = node.key[1], node.parent_id, node.remote, node.name, node.service, node.start, node.end, facts, detail
         self._buffer.setdefault(node.key[0], []).append(row)
         self._buffered += 1
         if self._buffered >= _BUFFERED_SPANS:
@@ -41,9 +42,11 @@ class TraceStore:
         for trace, chunks in groupby(self._database.execute("SELECT * FROM spans ORDER BY trace"), lambda row: row[0]):
             trace_id = int.from_bytes(trace)
             nodes: dict[int, Node] = {}
+            ranks: dict[int, tuple[int, int]] = {}
             for _, chunk in chunks:
-                for span_id, parent_id, remote, name, service, start, end, facts in decode(chunk):
-                    if span_id not in nodes or end > nodes[span_id].end:  # Some exports list a span again once it ends.
+                for span_id, parent_id, remote, name, service, start, end, facts, detail in decode(chunk):
+                    if span_id not in ranks or (end, detail) > ranks[span_id]:
+                        ranks[span_id] = end, detail
                         key = trace_id, span_id
                         nodes[span_id] = Node(key, parent_id, remote, name, service, start, end, facts or NOTHING)
             for node in nodes.values():

@@ -11,7 +11,10 @@ import msgspec
 
 from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
 
-_BAD_SHAPE = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
+RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
+SCOPE_LISTS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
+BAD_SHAPE = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
+
 _ERROR_STATUS = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 _decode = msgspec.json.Decoder().decode
 
@@ -31,16 +34,17 @@ def read_request(document: Any) -> Batch:
     """Raises `ValueError` if it is no trace export. A span that cannot be read is rejected alone."""
     batch = Batch()
     try:
-        for resource in _list(document, "resourceSpans", "resource_spans", "batches"):
+        for resource in _list(document, *RESOURCE_LISTS):
             service = service_name(_attributes(resource.get("resource") or {}))
-            for group in _list(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
-                scope = str((group.get("scope") or group.get("instrumentationLibrary") or {}).get("name") or "")
+            for group in _list(resource, *SCOPE_LISTS):
+                library = group.get("instrumentationLibrary") or group.get("instrumentation_library")
+                scope = str((group.get("scope") or library or {}).get("name") or "")
                 for span in _list(group, "spans"):
                     try:
                         batch.spans.append(_span(span, service, scope))
-                    except _BAD_SHAPE as error:
-                        batch.rejected.append(str(error) if type(error) is _BadField else "a span has the wrong shape")
-    except _BAD_SHAPE:
+                    except BAD_SHAPE as error:
+                        batch.rejected.append(why_rejected(error))
+    except BAD_SHAPE:
         raise ValueError(
             "expected an object with resourceSpans, scopeSpans and spans, each a list of objects"
         ) from None
@@ -56,11 +60,24 @@ def read_id(text: Any, size: int, field: str) -> int:
     except (TypeError, ValueError):
         raw = b""
     if len(raw) != size:
-        raise _BadField(f"{field} is not {size} bytes in hex or base64")
+        raise BadField(f"{field} is not {size} bytes in hex or base64")
     return int.from_bytes(raw)
 
 
-class _BadField(ValueError):
+def read_time(value: Any) -> int:
+    if not 0 <= (nanoseconds := int(value or 0)) < 2**64:
+        raise BadField("a span's time is out of range")
+    return nanoseconds
+
+
+def why_rejected(error: Exception) -> str:
+    """Other errors' messages may quote content."""
+    if type(error) is RecursionError:
+        return "a span is nested too deeply"
+    return str(error) if type(error) is BadField else "a span has the wrong shape"
+
+
+class BadField(ValueError):
     """Its message names a field, and quotes no value."""
 
 
@@ -69,15 +86,15 @@ def _span(span: dict[str, Any], service: str, scope: str) -> RecordedSpan:
     trace_id = read_id(get("traceId") or get("trace_id"), 16, "traceId")
     span_id = read_id(get("spanId") or get("span_id"), 8, "spanId")
     if not trace_id or not span_id:
-        raise _BadField("a span has no traceId or no spanId")
+        raise BadField("a span has no traceId or no spanId")
     status, events, flags = get("status"), get("events"), get("flags")
     return RecordedSpan(
         trace_id,
         span_id,
         read_id(get("parentSpanId") or get("parent_span_id"), 8, "parentSpanId"),
         str(get("name") or ""),
-        _time(get("startTimeUnixNano") or get("start_time_unix_nano")),
-        _time(get("endTimeUnixNano") or get("end_time_unix_nano")),
+        read_time(get("startTimeUnixNano") or get("start_time_unix_nano")),
+        read_time(get("endTimeUnixNano") or get("end_time_unix_nano")),
         _attributes(span),
         service,
         scope,
@@ -85,12 +102,6 @@ def _span(span: dict[str, Any], service: str, scope: str) -> RecordedSpan:
         [(str(event.get("name")), _attributes(event)) for event in events] if events else (),
         bool(flags and int(flags) & PARENT_IS_REMOTE),
     )
-
-
-def _time(value: Any) -> int:
-    if not 0 <= (nanoseconds := int(value or 0)) < 2**64:
-        raise _BadField("a span's time is out of range")
-    return nanoseconds
 
 
 def _list(holder: dict[str, Any], *names: str) -> list[Any]:

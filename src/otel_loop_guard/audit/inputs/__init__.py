@@ -1,0 +1,1 @@
+"""From paths to spans: files, their compression and encoding, and the records in them."""

@@ -1,0 +1,28 @@
+"""What a file is split into. A position is a line in text, and the number of a batch in a binary file."""
+
+from typing import Any, NamedTuple
+
+
+class Value(NamedTuple):
+    """Decoded JSON, of any shape."""
+
+    position: int
+    value: Any
+
+
+class Protobuf(NamedTuple):
+    position: int
+    data: bytes
+
+
+class Broken(NamedTuple):
+    position: int
+    reason: str
+    """It quotes nothing from the file."""
+    stray: bool = False
+    """Nothing shows that it was meant to hold spans, so in an application's log it is just another line."""
+
+
+Record = Value | Protobuf | Broken
+
+CUT_OFF = "the record is cut off"

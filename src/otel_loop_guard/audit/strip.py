@@ -1,0 +1,54 @@
+"""A run's calls in order, reduced to what makes a repeat or a cycle visible."""
+
+from enum import IntFlag
+
+import msgspec
+
+from otel_loop_guard.guard.call import Call
+
+LONGEST = 200
+_LEAD_IN = 20
+
+
+class Mark(IntFlag):
+    """page/report.js has the same numbers."""
+
+    WASTED = 1
+    FAILED = 2
+    FLAGGED = 4
+    UNKNOWN_ARGUMENTS = 8
+
+
+class Strip(msgspec.Struct, gc=False):
+    first: int
+    """The number of the first call that is shown, from 1."""
+    signatures: list[int]
+    """For each call, an index into `tools`. Calls with the same tool and arguments share one."""
+    marks: list[int]
+    tools: list[str]
+
+
+class StripMaker:
+    def __init__(self) -> None:
+        self._calls: list[tuple[str, int | None]] = []
+        self._marks: list[int] = []
+        self._numbers: dict[int, int] = {}
+
+    def add(self, call: Call, span_id: int) -> None:
+        self._numbers[span_id] = len(self._calls)
+        self._calls.append((call.tool, call.key))
+        self._marks.append((Mark.FAILED if call.failed else 0) | (Mark.UNKNOWN_ARGUMENTS if call.key is None else 0))
+
+    def mark(self, span_id: int, mark: Mark) -> None:
+        self._marks[self._numbers[span_id]] |= mark
+
+    def strip(self) -> Strip:
+        """Of a long run, the stretch that begins shortly before its first loop was flagged."""
+        flagged = next((at for at, marks in enumerate(self._marks) if marks & Mark.FLAGGED), 0)
+        start = max(0, min(flagged - _LEAD_IN, len(self._calls) - LONGEST))
+        calls, marks = self._calls[start : start + LONGEST], self._marks[start : start + LONGEST]
+        # Colours are few and go to the lowest indexes, so the signatures of wasted calls come first.
+        wasted = {call for call, mark in zip(calls, marks, strict=True) if mark & Mark.WASTED}
+        order = sorted(dict.fromkeys(calls), key=lambda call: call not in wasted)
+        index = {call: at for at, call in enumerate(order)}
+        return Strip(start + 1, [index[call] for call in calls], list(map(int, marks)), [tool for tool, _ in order])
