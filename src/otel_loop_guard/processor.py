@@ -132,7 +132,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
                     and not (facts.graph_node or delivering.now)
                 ):
                     start, end = span._start_time, span._end_time
-                    notices = self._gate.do(self._tracker.add_child, run, facts, span_id, start, end, monotonic())
+                    notices = self._gate.do(self._tracker.add_to, run, facts, span_id, start, end, monotonic())
                 else:
                     notices = self._track(span, facts, entry, spans)
                     runs = self._tracker.traces.get(trace_id)

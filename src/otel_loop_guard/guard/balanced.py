@@ -7,7 +7,7 @@ it. A turn is stale when it has a stale call and no fresh one.
 A long result is masked only once there is an earlier one to compare it with, so a repeat that it hides behind a fresh
 time or id is found one call later than in a short one.
 
-Fresh calls take the short path. Only the others search the history, which holds a bounded number of recent turns.
+Only stale and failed calls search the history, which holds a bounded number of recent turns.
 """
 
 from dataclasses import dataclass, field
@@ -43,6 +43,7 @@ class _Loop:
 
 class BalancedRules(Rules):
     __slots__ = (
+        "_admit_below",
         "_answers",
         "_last_fresh",
         "_last_stale",
@@ -68,12 +69,13 @@ class BalancedRules(Rules):
         self._turn = 1
         self._stale_turns = 0
         # Call numbers
+        self._admit_below = 0
         self._turn_start = 1
         self._last_fresh = self._last_stale = self._last_wait = 0
 
     def before(self, call: Call) -> Finding | None:
         loop = self._loop
-        if self.calm or call.key is None or (self._is_patient(call, self.total) and not self._in_endless_wait()):
+        if call.key not in self._calls or (self._is_patient(call, self.total) and not self._in_endless_wait()):
             return None
         if loop is not None and call.key in loop.refused:
             return Finding(Code.REPEATED_CALL, Rule.ALREADY_STALE, call.tool, loop.calls)
@@ -81,21 +83,41 @@ class BalancedRules(Rules):
         turns = len({step.turn for step in self._unanswered(call.key)} | {self._turn})
         return Finding(Code.REPEATED_CALL, Rule.SAME_CALL, call.tool, turns) if turns >= (threshold or 1e9) else None
 
-    def after(self, call: Call) -> Finding | None:
+    def admit(self, call: Call, begins_turn: bool) -> bool:
         lines = self._lines
-        if (known := len(lines)) > _DIGESTS_KEPT:
-            lines.clear()
-            known = 0
-        lines.update(call.lines)
-        new_lines = len(lines) - known
-        call.line_count, call.lines, call.turn = len(call.lines), (), self._turn
+        known = len(lines)
+        if (
+            call.long
+            and self._last_fresh == self.total < self._admit_below
+            and known < _DIGESTS_KEPT
+            and not (call.waits or call.key in self._calls or call.key is None)
+        ):
+            lines.update(call.lines)
+            if len(lines) - known > MOST_STRAY_TIMES:
+                self.total = self._last_fresh = call.number = self.total + 1
+                if begins_turn:
+                    self._turn += 1
+                    self._turn_start = self.total
+                    self._stale_turns = 0
+                call.turn, call.line_count, call.lines = self._turn, len(call.lines), ()
+                call.long_text = None
+                self._calls[call.key] = call.result
+                self._steps.append(call)
+                return True
+            call.new_lines = len(lines) - known
+        return False
+
+    def after(self, call: Call) -> Finding | None:
+        if call.new_lines is None:
+            if len(self._lines) >= _DIGESTS_KEPT:
+                self._lines.clear()
+            known = len(self._lines)
+            self._lines.update(call.lines)
+            call.new_lines = len(self._lines) - known
+        call.turn, call.line_count, call.lines = self._turn, len(call.lines), ()
         self._record(call)
 
-        if new_lines > MOST_STRAY_TIMES and call.long and self.calm and not (call.repeat or call.waits):
-            call.long_text = None
-            self._last_fresh = call.number
-            return None
-        call.stale = not self._is_fresh(call, new_lines)
+        call.stale = not self._is_fresh(call, call.new_lines)
         call.patient = (call.stale or call.failed) and self._is_patient(call, self.total - 1)
         if call.waits:
             self._last_wait = call.number
@@ -103,7 +125,7 @@ class BalancedRules(Rules):
             self._last_fresh = call.number
             self._patient.clear()
         finding = self._react(call) if call.stale or call.failed or self._loop else None
-        self.calm = not call.stale and self._loop is None and call.result is not None
+        self._note_limit()
         return finding
 
     def close_turn(self) -> Finding | None:
@@ -129,6 +151,12 @@ class BalancedRules(Rules):
         super().lighten()
         self._lines = set()
         self._answers = {_answer(s, s.masked): s.result for s in self._steps if s.masked and s.result is not None}
+
+    def _note_limit(self) -> None:
+        """`admit` stands aside in a loop, at the budget, and now and then so that the caps are checked."""
+        budget = self._policy.max_calls or 0
+        limit = self.total + _STEPS_KEPT
+        self._admit_below = 0 if self._loop else min(limit, budget) if self.total <= budget else limit
 
     def _is_fresh(self, call: Call, new_lines: int) -> bool:
         """Learns what the call brought, and says whether any of it was new."""
@@ -228,7 +256,8 @@ class BalancedRules(Rules):
         # Twice the gap, since the calls of a batch finish in any order.
         self._loop = _Loop(finding, self._turn, 2 * gap, keys, error_kind, len(finding.steps))
         self._loop.refused = {step.key for step in finding.steps if step.number >= self._last_fresh or error_kind}
-        self.looping, self.calm = True, False
+        self.looping = True
+        self._note_limit()
         return finding
 
     def _follow(self, loop: _Loop, step: Step) -> Finding | None:

@@ -43,6 +43,7 @@ class Call(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     number: int = 0
     turn: int = 0
     line_count: int = 0
+    new_lines: int | None = None
     unmasked: int | None = None
     stale: bool = False
     patient: bool = False

@@ -21,6 +21,8 @@ CLOSE_LOOK = 6144
 """Of longer content this many bytes are looked at closely, half from each end. The rest is only digested."""
 
 SHORT = 256
+JSON_OPENINGS = ("{", '"', "[{", '["', "[[", "[\n", "[ ")
+"""Other lists hold only numbers and the like, and are as good as text."""
 
 NOTICE = "Loop guard: "
 """Opens each suggestion, so that one that was given to the model as a result is not taken for news."""
@@ -47,9 +49,9 @@ def parse(content: Any, limit: float = CLOSE_LOOK) -> Any:
 
     JSON longer than `limit` stays text.
     """
-    if type(content) is not str or not content:
+    if type(content) is not str:
         return content
-    if content[0] in '{["':
+    if content.startswith(JSON_OPENINGS):
         try:
             if len(content) > limit:
                 if content[-1] not in '}]"':
@@ -65,8 +67,8 @@ def parse(content: Any, limit: float = CLOSE_LOOK) -> Any:
             pass
     if len(content) <= SHORT and (_PLACEHOLDER.fullmatch(content) or is_partly_hidden(content)):
         return UNKNOWN
-    tail = content[-64:]
-    return UNKNOWN if ("runcated" in tail or "RUNCATED" in tail) and _CUT_MARK.search(tail) else content
+    tail = content[-64:].lower()
+    return UNKNOWN if "truncated" in tail and _CUT_MARK.search(tail) else content
 
 
 def without_notice(text: str) -> Any:

@@ -12,6 +12,7 @@ from otel_loop_guard.guard import answers
 from otel_loop_guard.guard.call import Call, examine
 from otel_loop_guard.guard.content import (
     CLOSE_LOOK,
+    JSON_OPENINGS,
     NOTICE,
     SHORT,
     UNKNOWN,
@@ -33,23 +34,21 @@ _LONGEST_SLEEP_COMMAND = 400  # Longer arguments are a program that happens to h
 
 def recorded_call(policy: Policy, options: ToolPolicy, args: Any, result: Any, failed: bool) -> Call:
     """`args` and `result` are JSON text, other text, decoded values or `UNKNOWN`."""
-    # The usual call, which needs none of what follows: plain JSON arguments, and a long result in plain text.
-    if options.plain and not failed and type(args) is str and type(result) is str and len(args) < CLOSE_LOOK:
+    # The usual call needs none of what follows: its arguments are a JSON object, and its result is whole.
+    if options.plain and type(args) is type(result) is str and not failed and len(args) < CLOSE_LOOK:
         try:
-            written = encode_json(decode_json(args))
             if args[0] == "{" and not ("REDACTED" in args or "[Scrubbed" in args or "sleep" in args or "wait" in args):
-                key = digest(written, options.seed)
+                key = digest(encode_json(decode_json(args)), options.seed)
+                text = result.encode()
                 if (
-                    SHORT < len(result) < CLOSE_LOOK // 4
-                    and result[0] not in '{["'
-                    and "runcated" not in result[-64:]
-                    and "RUNCATED" not in result[-64:]
+                    SHORT < len(text) <= CLOSE_LOOK
+                    and not result.startswith(JSON_OPENINGS)
+                    and b"truncated" not in text[-64:].lower()
                     and NOTICE not in result
                 ):
-                    text = result.encode()
                     return Call(options.name, key, digest(text), [*map(digest, text.split(b"\n"))], text)
                 return _answer(policy, Call(options.name, key), args, parse(result))
-        except (ValueError, RecursionError):
+        except (ValueError, IndexError, RecursionError):
             pass
 
     hidden = type(args) is str and is_partly_hidden(args)

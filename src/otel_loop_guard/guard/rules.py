@@ -45,7 +45,7 @@ class Finding(msgspec.Struct, frozen=True):
 class Rules(ABC):
     """Judges the calls of one run. `before` only asks; `after` and `close_turn` record."""
 
-    __slots__ = ("_calls", "_forgotten", "_policy", "_steps", "calm", "looping", "total")
+    __slots__ = ("_calls", "_forgotten", "_policy", "_steps", "looping", "total")
 
     def __init__(self, policy: Policy, history: int) -> None:
         self._policy = policy
@@ -55,8 +55,6 @@ class Rules(ABC):
         self._forgotten = 0
         """Different calls that are not among them."""
         self.total = 0
-        self.calm = False
-        """The last call was fresh, so `before` has nothing to say of the next."""
         self.looping = False
 
     @abstractmethod
@@ -64,6 +62,10 @@ class Rules(ABC):
 
     @abstractmethod
     def after(self, call: Call) -> Finding | None: ...
+
+    def admit(self, call: Call, begins_turn: bool) -> bool:
+        """A short cut for the usual call: if both answers are plainly `OK`, records it and says so."""
+        return False
 
     def close_turn(self) -> Finding | None:
         """Says that the calls so far are all that the model asked for in this turn."""

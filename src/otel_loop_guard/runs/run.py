@@ -124,7 +124,7 @@ class Run:
     def observe(self, call: Call, switch: str = "") -> Finding | None:
         """Asks both questions about a call that has been made, and returns the answer to the second."""
         rules, observer = self.rules, self._observer
-        before = None if rules.calm else rules.before(call)
+        before = rules.before(call)
         over_budget = rules.over_budget(call.tool) if rules.total == self._budget else None
         after = rules.after(call)
         if before is over_budget is after is self.loop:  # None

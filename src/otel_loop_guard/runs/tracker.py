@@ -65,31 +65,31 @@ class Tracker:
             run.turns.model_began(model_start)
         if (parent := node.parent) is not None and parent.key == run.key and not facts.graph_node:
             run.takes_children = parent.facts.kind is not Kind.TOOL
-        self._record(run, facts, node.key[1], node.start, node.end, now)
+        self.add_to(run, facts, node.key[1], node.start, node.end, now)
 
-    def add_child(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
-        """The short way in for a call whose parent owns a run that `takes_children`."""
+    def add_to(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
+        """Adds a call whose run is known."""
         if end - run.last_end > self._idle_nanoseconds or run.ended:
             run = self._renew(run, now)
-        self._record(run, facts, span_id, start, end, now)
-
-    def _record(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
+        if end > run.last_end:
+            run.last_end = end
         call: Call = facts.call  # type: ignore[assignment]
         if run.twins.is_second(facts, call, start, end):
             self._observer.span_seen("duplicate")
             return
         turns = run.turns
-        if turns.begins_turn(start, end, call.failed) and (finding := run.rules.close_turn()) is not None:
-            run.take(finding, "after")
+        begins_turn = turns.begins_turn(start, end, call.failed)
         call.at = turns.clock
-        call.source = source = Source(span_id, start, end, turns.bill, facts.excerpt)
+        call.source = Source(span_id, start, end, turns.bill, facts.excerpt)
         if self.counted_elsewhere is not None:
-            source.counted_elsewhere = self.counted_elsewhere(run.trace_id, facts, source)
-        if end > run.last_end:
-            run.last_end = end
-        growth = len(call.lines)
-        run.observe(call, facts.switch)
-        self.table.touch(run.key, run, now, growth)
+            call.source.counted_elsewhere = self.counted_elsewhere(run.trace_id, facts, call.source)
+        if run.rules.admit(call, begins_turn):
+            self._observer.passed(run, call, "")
+        else:
+            if begins_turn:
+                run.close_turn()
+            run.observe(call, facts.switch)
+        self.table.touch(run.key, run, now, call.line_count)
 
     def _run(self, place: Place, node: Node, now: float) -> TracedRun:
         run = self.table.runs.get(place.run)
@@ -98,6 +98,7 @@ class Tracker:
             run.last_end = node.end
         elif node.end - run.last_end > self._idle_nanoseconds:
             run = self._renew(run, now)
+            run.last_end = node.end
         if run.agent is None:
             run.agent = place.agent
         return run
