@@ -11,6 +11,8 @@ _NOT_CONTENT = ("<not serializable>", "<not specified>", "N/A")
 def read(span: SpanView) -> Reading | None:
     if span.name == "call_llm":
         return Reading(Kind.MODEL, tokens=genai.usage(span))
+    if not span.attributes and span.name.startswith("execute_tool "):  # It is blank until the tool has returned.
+        return Reading(Kind.TOOL, span.name.removeprefix("execute_tool "))
     reading = genai.read(span)
     if reading is None or reading.kind is not Kind.TOOL:
         return reading

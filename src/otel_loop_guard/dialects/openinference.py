@@ -7,6 +7,8 @@ from otel_loop_guard.guard.content import UNKNOWN
 
 _LANGCHAIN = "openinference.instrumentation.langchain"
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
+_OPENAI_AGENTS = "openinference.instrumentation.openai_agents"
+_SENSITIVE_DATA = "leave trace_include_sensitive_data and OPENAI_AGENTS_TRACE_INCLUDE_SENSITIVE_DATA true"
 
 
 class _Metadata(msgspec.Struct):
@@ -33,12 +35,14 @@ def read(span: SpanView) -> Reading | None:
 
 def _tool(span: SpanView) -> Reading:
     get = span.attributes.get
-    if span.name.startswith("handoff to ") and not get("tool.name"):
+    if _is_no_call(span):
         return Reading(Kind.IGNORED)
     result = get("output.value", UNKNOWN)
     answered = result is not UNKNOWN or (span.scope == _LANGCHAIN and span.error is not None)
     args = keyword_arguments(get("input.value", "{}" if answered else UNKNOWN))
     reading = Reading(Kind.TOOL, get("tool.name") or span.name, args, result, get("tool.id"), get("tool.agent_role"))
+    if args is UNKNOWN and span.scope == _OPENAI_AGENTS:  # OpenInference's own switches leave a placeholder.
+        reading.switch = _SENSITIVE_DATA
     if type(result) is str and result.startswith(('{"type": "tool"', '{"type":"tool"')):
         message = unwrap(result, "data")
         reading.result = unwrap(message, "content")
@@ -51,6 +55,14 @@ def _tool(span: SpanView) -> Reading:
         reading.call_id, reading.agent = metadata.lc_tool_call_id, metadata.lc_agent_name
         reading.graph_node, reading.hidden_tools = metadata.langgraph_node, True
     return reading
+
+
+def _is_no_call(span: SpanView) -> bool:
+    """A handoff, or one of LlamaIndex's wrappers around the span that records the call."""
+    tool = span.attributes.get("tool.name")
+    if span.scope == _LLAMA_INDEX:
+        return tool == "handoff" or span.name.endswith((".__call__", "Adapter.acall"))
+    return not tool and span.name.startswith("handoff to ")
 
 
 def _model(span: SpanView) -> Reading | None:
