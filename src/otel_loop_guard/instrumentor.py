@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from otel_loop_guard.config import Settings
-from otel_loop_guard.live.sampling import record_unsampled
+from otel_loop_guard.live.sampling import UnsampledRecording
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
 from otel_loop_guard.telemetry.log import logger
 
@@ -20,6 +19,7 @@ _LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
 _NOT_OPTIONS = ("meter_provider", "logger_provider", "on_decision")
 _OUR_NAMES = {"loop_guard", "otel_loop_guard"}
 _PATCHED = ("get_tracer", "add_span_processor")
+_HOOKS = ("on_start", "_on_ending", "on_end")
 
 
 class LoopGuardInstrumentor:
@@ -62,6 +62,16 @@ class LoopGuardInstrumentor:
 _lock = threading.RLock()
 
 
+def _renew_lock() -> None:
+    """The thread that held the lock does not exist in a forked child, whose `get_tracer` would wait for ever."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
 def _is_disabled() -> bool:
     names = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").replace("-", "_").split(",")
     sdk_disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
@@ -75,12 +85,10 @@ class _Installation:
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         given_provider = arguments.pop("tracer_provider", None)
-        self._record_unsampled = Settings(
-            {k: v for k, v in arguments.items() if k not in _NOT_OPTIONS}
-        ).record_unsampled
+        settings = Settings({k: v for k, v in arguments.items() if k not in _NOT_OPTIONS})
+        self._unsampled = UnsampledRecording() if settings.record_unsampled else None
         self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
         self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
-        self._restore: list[Callable[[], None]] = []
         self._removed = False
         self._originals = {name: getattr(TracerProvider, name) for name in _PATCHED}
         self._wrappers = {name: self._wrap(method) for name, method in self._originals.items()}
@@ -96,63 +104,70 @@ class _Installation:
         for name, wrapper in self._wrappers.items():
             if getattr(TracerProvider, name) is wrapper:  # Otherwise someone has wrapped ours, which is now inert.
                 setattr(TracerProvider, name, self._originals[name])
-        for restore in self._restore:
-            restore()
+        if self._unsampled is not None:
+            self._unsampled.stop()
+        for attachment in self._attachments.values():
+            attachment.connect(False)
         self._processor.shutdown()
 
     def _wrap(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        # No span exists before `get_tracer`. Phoenix's `add_span_processor` first throws out the earlier processors.
+        # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.
         @functools.wraps(method)
         def wrapper(provider: TracerProvider, *args: Any, **kwargs: Any) -> Any:
             result = method(provider, *args, **kwargs)
-            if not self._removed:
-                try:
-                    self._attach(provider, result)
-                except Exception as error:
-                    self._processor._reporter.fault("internal", error)
+            self._attach(provider, result)
             return result
 
         return wrapper
 
     def _attach(self, provider: TracerProvider, tracer: object = None) -> None:
-        with _lock:
-            if self._record_unsampled:
-                self._restore += record_unsampled(provider, tracer)
-            attachment = self._attachments.setdefault(provider, _Attachment(self._processor))
-            present = provider._active_span_processor._span_processors
-            # A processor that the application adds itself takes the place of ours.
-            attachment.active = not any(isinstance(processor, LoopGuardSpanProcessor) for processor in present)
-            if attachment not in present:
-                self._originals["add_span_processor"](provider, attachment)
-            if any(attached.active for attached in self._attachments.values()):
+        try:
+            with _lock:
+                if not self._removed:
+                    if self._unsampled is not None:
+                        self._unsampled.cover(provider, tracer)
+                    self._add_processor(provider)
+        except Exception as error:
+            self._processor._reporter.fault("internal", error)
+
+    def _add_processor(self, provider: TracerProvider) -> None:
+        attachment = self._attachments.get(provider)
+        # A provider may have a container of processors of its own, which does not show them.
+        present = getattr(provider._active_span_processor, "_span_processors", (attachment,))
+        if attachment is None or attachment not in present:
+            attachment = self._attachments[provider] = _Attachment(self._processor)
+            self._originals["add_span_processor"](provider, attachment)
+        # A processor that the application adds itself takes the place of ours.
+        wanted = not any(isinstance(processor, LoopGuardSpanProcessor) for processor in present)
+        if attachment.connected is not wanted:
+            attachment.connect(wanted)
+            if any(other.connected for other in self._attachments.values()):
                 watching.setdefault(id(self._processor), self._processor)
             else:
                 watching.pop(id(self._processor), None)
 
 
 class _Attachment(SpanProcessor):
-    """The shared processor, as one provider holds it."""
+    """The shared processor, as one provider holds it. The SDK cannot remove it, so it can be disconnected."""
 
     def __init__(self, processor: LoopGuardSpanProcessor) -> None:
         self._processor = processor
-        self.active = True
+        self.connected: bool | None = None
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self.active:
-            self._processor.on_start(span)
-
-    def _on_ending(self, span: Span) -> None:
-        if self.active:
-            self._processor._on_ending(span)
-
-    def on_end(self, span: ReadableSpan) -> None:
-        if self.active:
-            self._processor.on_end(span)
+    def connect(self, connected: bool) -> None:
+        """Lends out the processor's own methods, which saves three calls on every span."""
+        self.connected = connected
+        for hook in _HOOKS:
+            setattr(self, hook, getattr(self._processor, hook) if connected else _ignore)
 
     def shutdown(self) -> None:
         """The runs of the other providers end too, which can delay a verdict and never causes one."""
-        if self.active:
+        if self.connected:
             self._processor._end_runs()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
+
+
+def _ignore(span: object, parent_context: object = None) -> None:
+    pass

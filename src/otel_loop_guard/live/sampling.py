@@ -1,8 +1,6 @@
 """Lets processors see the spans that a head sampler drops, without exporting them."""
 
 import weakref
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from opentelemetry.sdk.trace import TracerProvider
@@ -15,7 +13,7 @@ class _RecordAll(Sampler):
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
 
-    def should_sample(  # type: ignore[override]
+    def should_sample(
         self,
         parent_context: Any,
         trace_id: int,
@@ -35,19 +33,23 @@ class _RecordAll(Sampler):
         return f"RecordAll{{{self.sampler.get_description()}}}"
 
 
-def record_unsampled(provider: TracerProvider, tracer: object) -> list[Callable[[], None]]:
-    """Wraps the sampler of the provider and of its tracers, which each hold their own. Returns how to undo that."""
-    undo: list[Callable[[], None]] = []
-    holder: Any
-    for holder in (provider, tracer, *list(getattr(provider, "_tracers", {}).values())):
-        sampler = getattr(holder, "sampler", None)
-        if isinstance(sampler, Sampler):
-            if not isinstance(sampler, _RecordAll):
-                holder.sampler = _RecordAll(sampler)
-                undo.append(partial(_unwrap, weakref.ref(holder)))
-    return undo
+class UnsampledRecording:
+    """Wraps the sampler of providers and of their tracers, which each hold their own."""
 
+    def __init__(self) -> None:
+        self._holders: weakref.WeakSet[Any] = weakref.WeakSet()
 
-def _unwrap(reference: weakref.ref[Any]) -> None:
-    if (holder := reference()) is not None:
-        holder.sampler = holder.sampler.sampler if isinstance(holder.sampler, _RecordAll) else holder.sampler
+    def cover(self, provider: TracerProvider, tracer: object = None) -> None:
+        # Later SDKs keep a provider's tracers. Under earlier ones, those made before now are out of reach.
+        earlier = [] if provider in self._holders else list(getattr(provider, "_tracers", {}).values())
+        holder: Any
+        for holder in (provider, tracer, *earlier):
+            if isinstance(sampler := getattr(holder, "sampler", None), Sampler):
+                self._holders.add(holder)
+                if not isinstance(sampler, _RecordAll):
+                    holder.sampler = _RecordAll(sampler)
+
+    def stop(self) -> None:
+        for holder in list(self._holders):
+            if isinstance(holder.sampler, _RecordAll):
+                holder.sampler = holder.sampler.sampler
