@@ -104,11 +104,10 @@ class _FileReader:
             return None
         if self._is_archive:
             return "it is an archive, which must be unpacked first"
-        first = next(iter(self._broken.listed or self._broken_or_stray.listed), None)
-        why = f" ({first.message.removesuffix('.')})" if first else ""
         if self._broken.count:
-            return f"no span in it could be read{why}"
-        return f"it is in no known format{why}" if first and not self._recognised else "it holds no spans"
+            return f"no span in it could be read ({self._broken.listed[0].message.removesuffix('.')})"
+        unknown = self._broken_or_stray.count and not self._recognised
+        return "it is in no known format" if unknown else "it holds no spans"
 
     def _records(self, unpacker: Unpacker) -> Iterator[Record]:
         stream = unpacker.open()

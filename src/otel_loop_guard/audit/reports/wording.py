@@ -17,13 +17,12 @@ class Advice(NamedTuple):
 ADVICE = {
     Code.ERROR_LOOP: Advice(
         "Same error again and again",
-        "Read the error in the trace. Fix its cause, or have the tool say what to do instead and whether a retry can "
-        "help.",
+        "Read the error in the trace. Fix its cause, or have the tool say what to do instead of retrying.",
     ),
     Code.STAGNANT_RESULT: Advice(
         "Same call, same result",
-        "See why the result does not satisfy the agent, and give it a way to give up. If it polls on purpose, set "
-        "`wait` for the tool.",
+        "See why the result does not satisfy the agent, and let it give up. If it polls on purpose, set the tool's "
+        "wait option.",
     ),
     Code.CYCLE_DETECTED: Advice(
         "Going round a cycle",

@@ -10,8 +10,8 @@ const MOST_BUCKETS = 60;
 const BUCKETS = [
   [SECOND, "second"], [10 * SECOND, "10 seconds"], [MINUTE, "minute"], [5 * MINUTE, "5 minutes"],
   [10 * MINUTE, "10 minutes"], [30 * MINUTE, "30 minutes"], [HOUR, "hour"], [3 * HOUR, "3 hours"],
-  [12 * HOUR, "12 hours"], [DAY, "day"], [7 * DAY, "week"], [30 * DAY, "30 days"], [365 * DAY, "year"],
-  [3650 * DAY, "10 years"],
+  [12 * HOUR, "12 hours"], [DAY, "day"], [3 * DAY, "3 days"], [7 * DAY, "week"], [30 * DAY, "30 days"],
+  [365 * DAY, "year"], [3650 * DAY, "10 years"],
 ];
 
 const byId = (id) => document.getElementById(id);
@@ -118,8 +118,8 @@ function drawLoop(loop) {
     block.dataset.label = name;
     return block;
   });
-  const place = element("small", "", `${utc(loop.time)} · span ${loop.span}`);
-  return element("div", "loop", element("b", "", `${data.titles[loop.code]}.`), " ", loop.reason, " ", place, ...content);
+  const place = element("small", "", `Flagged at ${utc(loop.time)} UTC, in span ${loop.span}`);
+  return element("div", "loop", element("b", "", `${data.titles[loop.code]}.`), " ", loop.reason, place, ...content);
 }
 
 function drawRun(run) {
