@@ -49,7 +49,7 @@ services:
       - ./compose/tempo.yaml:/etc/tempo.yaml:ro
 
   prometheus:
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     command:
       - --config.file=/etc/prometheus/prometheus.yaml
       - --storage.tsdb.path=/prometheus

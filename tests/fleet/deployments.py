@@ -52,8 +52,12 @@ def deploy(processes, way, *, flags=(), changes=None):
     return Deployment(processes, backend, collector, replicas, prometheus, notifications)
 
 
+def compose_service(name):
+    return need_module("yaml").safe_load((CONFIGS / "compose.yaml").read_text())["services"][name]
+
+
 def _pushing_to(collector):
     """The environment that the compose file gives `serve`."""
-    env = need_module("yaml").safe_load((CONFIGS / "compose.yaml").read_text())["services"]["serve"]["environment"]
+    env = compose_service("serve")["environment"]
     endpoint = env["OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"].replace("collector:4318", collector)
     return env | {"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": endpoint, "OTEL_METRIC_EXPORT_INTERVAL": "500"}

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.fleet.collector import COMMAND, audit
-from tests.fleet.deployments import deploy
+from tests.fleet.deployments import compose_service, deploy
 from tests.fleet.processes import eventually
 from tests.fleet.tools import run
 from tests.fleet.traffic import FAILING, HEALTHY, RECOVERING, STUCK
@@ -14,7 +14,8 @@ from tests.fleet.traffic import FAILING, HEALTHY, RECOVERING, STUCK
 
 def test_two_replicas_count_the_loops_that_audit_finds(processes):
     fleet = deploy(processes, "serve scraped")
-    run(*COMMAND, "demo", "--endpoint", fleet.collector.url)
+    demo = [fleet.collector.url if "://" in word else word for word in compose_service("demo")["command"]]
+    run(*COMMAND, *demo, "--rounds", "2", "--every", "0.1")
     shop = fleet.application("shop")
     for calls in (HEALTHY, STUCK, RECOVERING, FAILING):
         shop.run("buyer", calls, times=6)
@@ -69,6 +70,21 @@ def test_stagnation_reaches_a_webhook_and_healthy_traffic_does_not(processes, wa
     assert fleet.prometheus.total(f"max_over_time(agent:loop_guard_tool_calls:increase5m{of_healthy}[1h])") >= 30
     assert fleet.prometheus.query(f"count_over_time(ALERTS{of_healthy}[1h])") == []
     assert {alert["labels"].get("loop_guard_service") for alert in fleet.notifications} <= {"r&d", None}
+
+
+@pytest.mark.parametrize("way", ["serve scraped", "in process"])
+def test_the_first_exhausted_budget_of_a_new_agent_reaches_a_webhook(processes, way):
+    fleet = deploy(processes, way, flags=["--max-calls", "3"])
+    shop = fleet.application("shop", max_calls=3)
+    shop.run("thrifty", HEALTHY[:3])
+    shop.run("lavish", HEALTHY)
+    shop.flush()
+
+    def told():
+        alerts = [alert for alert in fleet.notifications if alert["labels"]["alertname"] == "LoopGuardBudgetExhausted"]
+        assert {alert["labels"]["gen_ai_agent_name"] for alert in alerts} == {"lavish"}
+
+    eventually(told)
 
 
 def test_killing_a_replica_loses_no_span_and_is_reported(processes):

@@ -1,5 +1,6 @@
 """Every query of the dashboards, asked of a real Prometheus, against figures worked out from the traffic."""
 
+import re
 import time
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -9,6 +10,7 @@ import pytest
 from tests.fleet.deployments import WAYS, deploy
 from tests.fleet.grafana import BOARDS, data_panels, interpolate, variable_query, variables
 from tests.fleet.processes import Processes, eventually
+from tests.fleet.tools import RULES
 from tests.fleet.traffic import (
     FAILING,
     HEALTHY,
@@ -195,6 +197,16 @@ def test_variables_offer_what_there_is(fleet, board):
                     assert set(values) == {"service": {"shop", DESK}, "agent": {"buyer", TRIAGE, PRIVATE}}[name]
 
     eventually(offered)
+
+
+def test_every_series_that_an_alert_reads_exists(fleet):
+    selectors = set(re.findall(r"(?<![:\w])loop_guard_\w+_(?:total|seconds)\b(?:\{[^}]*\})?", RULES.read_text()))
+    assert len(selectors) > 10
+
+    def present():
+        assert [selector for selector in selectors if not fleet.prometheus.query(selector)] == []
+
+    eventually(present)
 
 
 @pytest.mark.parametrize("way", ["serve pushing", "in process"])

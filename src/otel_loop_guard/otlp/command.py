@@ -8,6 +8,7 @@ from pathlib import Path
 
 from otel_loop_guard.config import Settings
 from otel_loop_guard.extras import needs_extra
+from otel_loop_guard.otlp.pipeline import SETTLE_SECONDS
 from otel_loop_guard.telemetry.log import logger
 
 SUMMARY = "receive traces over OTLP, and report their loops as metrics and events"
@@ -24,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--settle",
         type=_seconds,
-        default=10.0,
+        default=SETTLE_SECONDS,
         metavar="SECONDS",
-        help="how long a span waits for those around it; keep it above the senders' batch delay (default: 10)",
+        help="how long a span waits for those around it; keep it above the senders' batch delay (default: %(default)g)",
     )
     parser.add_argument("--tls-cert", type=Path, metavar="FILE", help="a PEM certificate for both OTLP ports")
     parser.add_argument("--tls-key", type=Path, metavar="FILE", help="its key")
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     import asyncio
 
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     with needs_extra("serve"):
         from otel_loop_guard.otlp.server import Address, Listeners, serve
 

@@ -1,73 +1,27 @@
-"""Where `serve` puts a request, whichever protocol brought it."""
+"""Admits a request or refuses it, whichever protocol brought it."""
 
 import asyncio
 import hmac
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from otel_loop_guard.config import Settings
-from otel_loop_guard.otlp.span import Batch, to_node
-from otel_loop_guard.runs.settling import Settling
-from otel_loop_guard.runs.tracker import Tracker
-from otel_loop_guard.telemetry.gate import Gate
+from otel_loop_guard.otlp.pipeline import RELEASE_SECONDS, Pipeline
+from otel_loop_guard.otlp.refusal import MAX_REQUEST_BYTES, Refusal, TooLarge, Unauthorised, Unavailable
+from otel_loop_guard.otlp.span import Batch
+from otel_loop_guard.telemetry.log import LimitedLog
 from otel_loop_guard.telemetry.reporter import Reporter
 
-MAX_REQUEST_BYTES = 64 * 2**20
-"""After decompression."""
-RETRY_SECONDS = 1
+T = TypeVar("T")
+Decoder = Callable[[bytes], Batch]
 
-_MOST_QUEUED_REQUESTS = 64
-_MOST_QUEUED_BYTES = 2 * MAX_REQUEST_BYTES
-_RELEASE_SECONDS = 0.2
-
-
-class Overloaded(Exception):
-    """Nothing of the request was taken, so the sender should try again."""
-
-
-class TooLarge(ValueError):
-    def __init__(self) -> None:
-        super().__init__("the request is larger than 64 MiB once decompressed; send smaller batches")
-
-
-class Pipeline:
-    """Decoded spans in, telemetry out."""
-
-    def __init__(self, settings: Settings, reporter: Reporter, settle_seconds: float) -> None:
-        self._reader = settings.reader
-        self._reporter = reporter
-        self._gate = Gate(reporter)
-        tracker = Tracker(settings.policy, reporter, settings.max_runs, settings.idle_timeout)
-        self._settling = Settling(tracker, reporter, settle_seconds, settings.max_runs)
-
-    @property
-    def full(self) -> bool:
-        return self._settling.full
-
-    def add(self, batch: Batch) -> ExportTraceServiceResponse:
-        nodes = []
-        for span in batch.spans:
-            try:
-                nodes.append(to_node(span, self._reader))
-            except Exception as error:
-                self._reporter.fault("internal", error)
-                batch.rejected.append("a span's attributes could not be read")
-        self._gate.do_and_deliver(self._settling.add, nodes, time.monotonic())
-        response = ExportTraceServiceResponse()
-        if batch.rejected:
-            self._reporter.instruments.spans["invalid",] += len(batch.rejected)
-            response.partial_success.rejected_spans = len(batch.rejected)
-            response.partial_success.error_message = batch.rejected[0]
-        return response
-
-    def release(self) -> None:
-        self._gate.do_and_deliver(self._settling.release, time.monotonic())
-
-    def release_all(self) -> None:
-        self._gate.do_and_deliver(self._settling.release_all, time.monotonic())
+# Of the requests that are being read or are waiting for the worker:
+MOST_REQUESTS = 64
+_MOST_BYTES = 2 * MAX_REQUEST_BYTES
+_READ_SECONDS = 30  # Or senders that hang would keep their places for ever.
 
 
 class Intake:
@@ -78,41 +32,80 @@ class Intake:
         self._errors = reporter.instruments.errors
         self._token = token
         self._worker = ThreadPoolExecutor(1, "otel-loop-guard")
+        self._logs = {"request": LimitedLog(per_minute=10), "overload": LimitedLog(per_minute=1)}
         self._requests = self._bytes = 0
         self.closing = False
 
-    def authorises(self, header: str | bytes) -> bool:
-        if self._token is None:
-            return True
-        scheme, _, token = (header if isinstance(header, bytes) else header.encode(errors="replace")).partition(b" ")
-        return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token.encode())
-
-    def count_refusal(self) -> None:
-        self._errors["request",] += 1
-
-    def check_room(self) -> None:
-        queue_full = self._requests >= _MOST_QUEUED_REQUESTS or self._bytes >= _MOST_QUEUED_BYTES
-        if queue_full or self.closing or self._pipeline.full:
-            self._errors["overload",] += 1
-            raise Overloaded("otel-loop-guard is shutting down" if self.closing else "otel-loop-guard is overloaded")
-
-    async def submit(self, body: bytes, decode: Callable[[bytes], Batch]) -> ExportTraceServiceResponse:
-        """Returns once the spans are held. Raises `Overloaded`, or `ValueError` for a body that cannot be decoded."""
-        self.check_room()
-        self._requests += 1
-        self._bytes += len(body)
+    async def export(
+        self, authorization: str, body: AsyncIterator[bytes], decode: Decoder
+    ) -> ExportTraceServiceResponse:
+        """Returns once the spans are held, or raises a `Refusal`. `body` is not read unless there is room for it."""
         try:
-            return await asyncio.wrap_future(self._worker.submit(lambda: self._pipeline.add(decode(body))))
-        finally:
-            self._requests -= 1
-            self._bytes -= len(body)
+            self._check_token(authorization)
+            self._check_room()
+            rejected = await self._take(body, decode)
+        except Refusal as refusal:
+            reason = "overload" if isinstance(refusal, Unavailable) else "request"
+            self._errors[reason,] += 1
+            self._logs[reason].warn("Refused a request: %s", refusal)
+            raise
+        response = ExportTraceServiceResponse()
+        if rejected:
+            response.partial_success.rejected_spans = len(rejected)
+            response.partial_success.error_message = rejected[0]
+        return response
 
     async def release_forever(self) -> None:
         while True:
-            await asyncio.sleep(_RELEASE_SECONDS)
-            await asyncio.wrap_future(self._worker.submit(self._pipeline.release))
+            await asyncio.sleep(RELEASE_SECONDS)
+            await self._work(self._pipeline.release)
 
     async def drain(self) -> None:
         """Judges all that was accepted."""
-        await asyncio.wrap_future(self._worker.submit(self._pipeline.release_all))
+        await self._work(self._pipeline.release_all)
         self._worker.shutdown()
+
+    def _check_token(self, authorization: str) -> None:
+        if self._token is not None:
+            scheme, _, token = authorization.encode(errors="replace").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self._token.encode()):
+                raise Unauthorised
+
+    def _check_room(self) -> None:
+        if self.closing:
+            raise Unavailable("otel-loop-guard is shutting down")
+        if self._pipeline.full:
+            raise Unavailable("too many spans are waiting to be judged; raise --max-runs or add a replica")
+        if self._requests >= MOST_REQUESTS:
+            raise Unavailable("too many requests are under way")
+
+    async def _take(self, body: AsyncIterator[bytes], decode: Decoder) -> list[str]:
+        chunks, size = [], 0
+        self._requests += 1
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                async for chunk in body:
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    self._bytes += len(chunk)
+                    if size > MAX_REQUEST_BYTES:
+                        raise TooLarge
+                    if self._bytes > _MOST_BYTES:
+                        raise Unavailable("too many large requests are under way")
+            return await self._work(lambda now: self._pipeline.add(_decode(chunks, decode), now))
+        except TimeoutError:
+            raise Unavailable(f"the request did not arrive within {_READ_SECONDS} seconds") from None
+        finally:
+            chunks.clear()  # A refusal's traceback would keep them until the garbage collector next runs.
+            self._requests -= 1
+            self._bytes -= size
+
+    async def _work(self, job: Callable[[float], T]) -> T:
+        return await asyncio.wrap_future(self._worker.submit(lambda: job(time.monotonic())))
+
+
+def _decode(chunks: list[bytes], decode: Decoder) -> Batch:
+    try:
+        return decode(b"".join(chunks))
+    except ValueError as error:
+        raise Refusal(str(error)) from None

@@ -1,6 +1,13 @@
-"""Holds spans that come over the network until those around them have had time to arrive."""
+"""Holds spans that come over the network until those around them have had time to arrive.
 
+A span is due a fixed time after it arrives. It is then judged together with every waiting span of its trace that
+happened before it, so a run is told in order however its spans came. An ancestor that is still missing by then stands
+for the run. A run ends once its own span has been judged and nothing below that is waiting.
+"""
+
+import math
 from collections import OrderedDict, deque
+from collections.abc import Iterable
 
 from otel_loop_guard.dialects.reading import Kind
 from otel_loop_guard.runs.assembly import replay
@@ -10,18 +17,45 @@ from otel_loop_guard.runs.tracker import Tracker
 
 _SPANS_PER_RUN = 25
 _FEWEST_SPANS = 10_000
+_HEADROOM = 1.2  # for the requests that were admitted just before it filled up
+_LINES_PER_SPAN = 10
+"""The digests of so many lines of a result take the memory of a span."""
 _LINGER_SECONDS = 120
 """How long the spans of a quiet trace are kept, for the sake of late children."""
 
+_MODEL = Kind.MODEL
+
 
 class _Trace:
-    __slots__ = ("nodes", "orphans", "touched", "waiting")
+    __slots__ = ("due", "nodes", "orphans", "waiting", "weight")
 
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
         self.orphans: dict[int, list[Node]] = {}
-        self.waiting: list[tuple[float, Node]] = []
-        self.touched = 0.0
+        """By the id of the parent that they lack."""
+        self.waiting: list[tuple[float, Node, int]] = []
+        """When each is due, and its weight, in order of arrival."""
+        self.due = -math.inf
+        """When its latest span is due."""
+        self.weight = 0
+
+
+class _Recent:
+    """A set that holds at least the latest `size` of its members, and at most twice as many."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def add(self, member: int) -> bool:
+        """Says whether it is new."""
+        if member in self._newer or member in self._older:
+            return False
+        if len(self._newer) >= self._size:
+            self._older, self._newer = self._newer, set()
+        self._newer.add(member)
+        return True
 
 
 class Settling:
@@ -33,36 +67,39 @@ class Settling:
         self._seconds = seconds
         self._capacity = max(max_runs * _SPANS_PER_RUN, _FEWEST_SPANS)
         self._traces: OrderedDict[int, _Trace] = OrderedDict()
+        """The one that has been quiet for longest comes first."""
         self._due: deque[tuple[float, int]] = deque()
-        self._held = self._waiting = 0
-        # A sender may retry long after a trace is forgotten, so calls are remembered apart, in two generations.
-        self._seen: set[int] = set()
-        self._seen_earlier: set[int] = set()
+        self._held_weight = self._waiting_weight = 0
+        self._calls = _Recent(self._capacity)
+        """A sender may retry long after a trace is forgotten."""
 
     @property
     def full(self) -> bool:
         """Senders should wait: more spans would have to be judged before they have settled."""
-        return self._waiting >= self._capacity
+        return self._waiting_weight >= self._capacity
 
-    def add(self, nodes: list[Node], now: float) -> None:
-        due = now + self._seconds
+    def add(self, nodes: Iterable[Node], now: float) -> None:
+        due, traces = now + self._seconds, self._traces
         for node in nodes:
             trace_id, span_id = node.key
-            if (trace := self._traces.get(trace_id)) is None:
-                trace = self._traces[trace_id] = _Trace()
-            if trace.touched != due:
-                trace.touched = due
-                self._traces.move_to_end(trace_id)
-                self._due.append((due, trace_id))
-            if span_id in trace.nodes or (node.facts.kind is not Kind.OTHER and self._was_seen(node)):
+            trace, call = traces.get(trace_id), node.facts.call
+            if (call is not None and not self._calls.add(hash(node.key))) or (trace and span_id in trace.nodes):
                 self._observer.span_seen("duplicate")
                 continue
+            if trace is None:
+                trace = traces[trace_id] = _Trace()
+            if trace.due != due or not trace.waiting:
+                trace.due = due
+                traces.move_to_end(trace_id)
+                self._due.append((due, trace_id))
             self._link(trace, node)
-            trace.waiting.append((due, node))
-            self._held += 1
-            self._waiting += 1
-        while self._held > 1.2 * self._capacity:
-            self._forget_oldest(now)
+            weight = 1 if call is None else 1 + len(call.lines) // _LINES_PER_SPAN
+            trace.waiting.append((due, node, weight))
+            trace.weight += weight
+            self._held_weight += weight
+            self._waiting_weight += weight
+        while self._held_weight > _HEADROOM * self._capacity:
+            self._forget_quietest(now)
 
     def release(self, now: float) -> None:
         """Judges what has settled, and expires what is idle."""
@@ -70,23 +107,14 @@ class Settling:
             trace_id = self._due.popleft()[1]
             if (trace := self._traces.get(trace_id)) is not None:
                 self._judge(trace_id, trace, now, now)
-        while self._traces and next(iter(self._traces.values())).touched + _LINGER_SECONDS < now:
-            self._forget_oldest(now)
+        while self._traces and next(iter(self._traces.values())).due + _LINGER_SECONDS < now:
+            self._forget_quietest(now)
         self._tracker.table.expire(now)
 
     def release_all(self, now: float) -> None:
         for trace_id, trace in self._traces.items():
-            self._judge(trace_id, trace, float("inf"), now)
+            self._judge(trace_id, trace, math.inf, now)
         self._tracker.table.end_all()
-
-    def _was_seen(self, node: Node) -> bool:
-        key = hash(node.key)
-        if key in self._seen or key in self._seen_earlier:
-            return True
-        if len(self._seen) >= self._capacity:
-            self._seen_earlier, self._seen = self._seen, set()
-        self._seen.add(key)
-        return False
 
     def _link(self, trace: _Trace, node: Node) -> None:
         if node.parent_id:
@@ -99,27 +127,36 @@ class Settling:
         node.owns = node.key in self._tracker.table.runs
 
     def _judge(self, trace_id: int, trace: _Trace, until: float, now: float) -> None:
-        horizon = max([node.end for due, node in trace.waiting if due <= until], default=None)
-        if horizon is None:
+        if not trace.waiting or trace.waiting[0][0] > until:
             return
-        # What arrived later but happened earlier goes now too, to keep the order.
+        horizon = max([node.end for due, node, _ in trace.waiting if due <= until])
         ready, waiting = [], []
         for entry in trace.waiting:
-            node = entry[1]
-            if node.end <= horizon or (node.facts.kind is Kind.MODEL and node.start <= horizon):
+            _, node, weight = entry
+            if node.end <= horizon or (node.facts.kind is _MODEL and node.start <= horizon):
                 ready.append(node)
+                self._waiting_weight -= weight
             else:
                 waiting.append(entry)
         trace.waiting = waiting
-        self._waiting -= len(ready)
         replay(ready, self._tracker, self._observer, now)
-        if not waiting:
-            for span_id in trace.nodes.keys() & self._tracker.traces.get(trace_id, {}).keys():
+        if ended := trace.nodes.keys() & self._tracker.traces.get(trace_id, {}).keys():
+            for span_id in ended - _with_ancestors(node for _, node, _ in waiting):
                 self._tracker.table.end((trace_id, span_id))
 
-    def _forget_oldest(self, now: float) -> None:
+    def _forget_quietest(self, now: float) -> None:
         trace_id, trace = self._traces.popitem(last=False)
-        self._held -= len(trace.nodes)
+        self._held_weight -= trace.weight
         if trace.waiting:
             self._observer.evicted("spans")
-            self._judge(trace_id, trace, float("inf"), now)
+            self._judge(trace_id, trace, math.inf, now)
+
+
+def _with_ancestors(nodes: Iterable[Node]) -> set[int]:
+    span_ids: set[int] = set()
+    node: Node | None
+    for node in nodes:
+        while node is not None and node.key[1] not in span_ids:
+            span_ids.add(node.key[1])
+            node = node.parent
+    return span_ids
