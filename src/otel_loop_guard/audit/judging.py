@@ -11,7 +11,6 @@ from otel_loop_guard.audit.store import TraceStore
 from otel_loop_guard.audit.strip import Mark, Strip, StripMaker
 from otel_loop_guard.config import Settings
 from otel_loop_guard.guard.call import Call
-from otel_loop_guard.guard.rules import Step
 from otel_loop_guard.otlp.span import RecordedSpan, to_node
 from otel_loop_guard.runs.assembly import replay
 from otel_loop_guard.runs.facts import UNNAMED
@@ -48,7 +47,6 @@ def judge(
     totals = collector.audit.findings.summary
     tracker = Tracker(settings.policy, collector, sys.maxsize, settings.idle_timeout)
     with closing(TraceStore()) as store:
-        stored = 0
         for span in spans:
             try:
                 node = to_node(span, settings.reader)
@@ -56,13 +54,12 @@ def judge(
                 on_unreadable(f"a span's attributes could not be read ({type(error).__name__})")
             else:
                 store.add(node, len(span.attributes))
-                stored += 1
         for nodes in store.traces():
             totals.traces += 1
             totals.spans += len(nodes)
             replay(nodes, tracker, collector, now=0)
             tracker.table.end_all()
-            on_judged(totals.spans, stored)
+            on_judged(totals.spans, store.added)
     totals.wasted_seconds = round(totals.wasted_seconds, 3)
     return collector.audit
 
@@ -103,7 +100,7 @@ class _Collector(Observer):
         if run.note.strip:
             run.note.strip.mark(loop.source.span_id, Mark.FLAGGED)
 
-    def wasted(self, run: Run, loop: Loop, step: Step, tokens: int) -> None:
+    def wasted(self, run: Run, loop: Loop, step: Call, tokens: int) -> None:
         if run.note.strip:
             run.note.strip.mark(step.source.span_id, Mark.WASTED)
 

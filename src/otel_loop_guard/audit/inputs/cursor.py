@@ -48,6 +48,11 @@ class Cursor:
         self.offset += end - self._at
         self._at = end
 
+    def advance_in_line(self, size: int) -> None:
+        """The same, for text that is known to hold no line ending."""
+        self.offset += size
+        self._at += size
+
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         self._fill(_SIGHT)
         return pattern.match(self._text, self._at, self._at + _SIGHT)

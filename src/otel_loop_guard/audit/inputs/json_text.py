@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.audit.formats import ENVELOPES
+from otel_loop_guard.audit.formats import ENVELOPES, exact_otlp
 from otel_loop_guard.audit.inputs import limits, printed
 from otel_loop_guard.audit.inputs.cursor import Cursor
-from otel_loop_guard.audit.inputs.records import CUT_OFF, Broken, Record, Value
+from otel_loop_guard.audit.inputs.records import CUT_OFF, Broken, Record, Spans, Value
 
 _WHOLE = 8 * limits.MIB
 """A longer document is taken apart."""
@@ -74,15 +74,16 @@ def _text(cursor: Cursor) -> Iterator[Record]:
         previous_line = line
 
 
-def _whole_line(cursor: Cursor) -> Value | None:
+def _whole_line(cursor: Cursor) -> Record | None:
     """The quick way, for JSON lines."""
     if cursor.peek(2) != '{"' or (text := cursor.peek_line(_WHOLE)) is None:
         return None
     try:
-        record = Value(cursor.line, _decode_line(text))
+        batch = exact_otlp.read(text)
+        record = Value(cursor.line, _decode_line(text)) if batch is None else Spans(cursor.line, batch)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    cursor.advance(len(text))
+    cursor.advance_in_line(len(text))
     return record
 
 

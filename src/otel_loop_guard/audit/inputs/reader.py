@@ -11,7 +11,7 @@ from otel_loop_guard.audit.inputs import binary, json_text, limits
 from otel_loop_guard.audit.inputs.cursor import Cursor
 from otel_loop_guard.audit.inputs.files import TraceFile
 from otel_loop_guard.audit.inputs.losses import Losses
-from otel_loop_guard.audit.inputs.records import CUT_OFF, Broken, Protobuf, Record, Value
+from otel_loop_guard.audit.inputs.records import CUT_OFF, Broken, Protobuf, Record, Spans, Value
 from otel_loop_guard.audit.inputs.streams import Unpacker
 from otel_loop_guard.otlp.span import Batch, RecordedSpan
 
@@ -128,6 +128,8 @@ class _FileReader:
             yield Broken(self._position + 1, stream.damage)
 
     def _read(self, record: Record) -> Batch | None:
+        if type(record) is Spans:
+            return record.batch
         try:
             if type(record) is Protobuf:
                 from otel_loop_guard.otlp import from_protobuf

@@ -2,12 +2,21 @@
 
 from typing import Any, NamedTuple
 
+from otel_loop_guard.otlp.span import Batch
+
 
 class Value(NamedTuple):
     """Decoded JSON, of any shape."""
 
     position: int
     value: Any
+
+
+class Spans(NamedTuple):
+    """A record that was read in one step."""
+
+    position: int
+    batch: Batch
 
 
 class Protobuf(NamedTuple):
@@ -23,6 +32,6 @@ class Broken(NamedTuple):
     """Nothing shows that it was meant to hold spans, so in an application's log it is just another line."""
 
 
-Record = Value | Protobuf | Broken
+Record = Value | Spans | Protobuf | Broken
 
 CUT_OFF = "the record is cut off"

@@ -74,7 +74,7 @@ class Unpacker:
             raise Damaged(packed.damage or f"the {method} data is cut off")
 
     def _chunks(self) -> Iterator[bytes]:
-        while chunk := self._file.read(16 * 1024):
+        while chunk := self._file.read(CHUNK):
             self._packed += len(chunk)
             self._on_read(len(chunk))
             yield chunk
