@@ -11,6 +11,7 @@ from otel_loop_guard.dialects import (
     monocle,
     openinference,
     openllmetry,
+    pydantic_ai,
     strands,
     vercel,
 )
@@ -18,5 +19,6 @@ from otel_loop_guard.dialects import (
 DIALECTS = tuple(
     module.DIALECT
     # The first to answer wins, so those that add to the GenAI conventions come before them.
-    for module in (strands, adk, openllmetry, vercel, openinference, langfuse, mlflow, monocle, genai)
+    # Pydantic AI's older form is known only by what the conventions leave unanswered.
+    for module in (strands, adk, openllmetry, vercel, openinference, langfuse, mlflow, monocle, genai, pydantic_ai)
 )

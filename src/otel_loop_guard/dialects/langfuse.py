@@ -1,21 +1,29 @@
 """Langfuse observations. The span's name is the only name of a tool or an agent."""
 
+from otel_loop_guard.dialects import langchain
 from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, tokens
-from otel_loop_guard.guard.content import UNKNOWN
+from otel_loop_guard.guard.content import UNKNOWN, parse
+
+_METADATA = "langfuse.observation.metadata."
 
 
 def read(span: SpanView) -> Reading | None:
     get = span.attributes.get
     kind = get("langfuse.observation.type")
-    if kind == "tool":
-        args = keyword_arguments(get("langfuse.observation.input", UNKNOWN))
-        failed = get("langfuse.observation.level") == "ERROR"
-        return Reading(Kind.TOOL, span.name, args, get("langfuse.observation.output", UNKNOWN), failed=failed)
     if kind == "agent":
         return Reading(Kind.AGENT, agent=span.name)
     if kind == "generation":
-        return Reading(Kind.MODEL, tokens=tokens(get("langfuse.observation.usage_details"), "input", "output"))
-    return None
+        reading = Reading(Kind.MODEL, tokens=tokens(get("langfuse.observation.usage_details"), "input", "output"))
+    elif kind == "tool":
+        args = keyword_arguments(get("langfuse.observation.input", UNKNOWN))
+        failed = get("langfuse.observation.level") == "ERROR"
+        reading = Reading(Kind.TOOL, span.name, args, get("langfuse.observation.output", UNKNOWN), failed=failed)
+        langchain.open_if_message(reading)
+    else:
+        return None
+    if node := get(_METADATA + "langgraph_node"):
+        reading.graph_node, reading.agent = parse(node), parse(get(_METADATA + "lc_agent_name"))
+    return reading
 
 
 DIALECT = Dialect(

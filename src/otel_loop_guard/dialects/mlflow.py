@@ -1,10 +1,24 @@
-"""MLflow Tracing, in which every attribute is JSON text."""
+"""MLflow Tracing, in which every attribute is JSON text. Its GenAI mode renames attributes and spans at export."""
 
+from otel_loop_guard.dialects import genai, langchain
 from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, tokens
 from otel_loop_guard.guard.content import UNKNOWN, parse
 
 
 def read(span: SpanView) -> Reading | None:
+    reading = _native(span) or genai.read(span)
+    metadata = langchain.metadata(span.attributes.get("metadata"))
+    if reading is None:
+        is_graph = metadata and metadata.lc_agent_name and not metadata.langgraph_node
+        return Reading(Kind.AGENT, agent=metadata.lc_agent_name) if metadata and is_graph else None
+    if reading.kind is Kind.TOOL:
+        langchain.open_if_message(reading)
+    if metadata and reading.kind is not Kind.AGENT:
+        reading.graph_node, reading.agent = metadata.langgraph_node, metadata.lc_agent_name
+    return reading
+
+
+def _native(span: SpanView) -> Reading | None:
     get = span.attributes.get
     kind = parse(get("mlflow.spanType"))
     if kind == "TOOL":
@@ -16,4 +30,10 @@ def read(span: SpanView) -> Reading | None:
     return None
 
 
-DIALECT = Dialect("mlflow", read, ("mlflow.spanType",), "leave tool spans out of your MLflow masking hook")
+DIALECT = Dialect(
+    "mlflow",
+    read,
+    ("mlflow.spanType",),
+    "leave tool spans out of your MLflow masking hook",
+    scopes=("mlflow.tracing.provider",),
+)

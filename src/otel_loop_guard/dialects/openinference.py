@@ -1,7 +1,6 @@
 """OpenInference: LangChain, OpenAI Agents, LlamaIndex, smolagents, Agno and CrewAI."""
 
-import msgspec
-
+from otel_loop_guard.dialects import langchain
 from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, tokens, unwrap
 from otel_loop_guard.guard.content import UNKNOWN
 
@@ -9,15 +8,6 @@ _LANGCHAIN = "openinference.instrumentation.langchain"
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
 _OPENAI_AGENTS = "openinference.instrumentation.openai_agents"
 _SENSITIVE_DATA = "leave trace_include_sensitive_data and OPENAI_AGENTS_TRACE_INCLUDE_SENSITIVE_DATA true"
-
-
-class _Metadata(msgspec.Struct):
-    lc_agent_name: str | None = None
-    lc_tool_call_id: str | None = None
-    langgraph_node: str | None = None
-
-
-_decode_metadata = msgspec.json.Decoder(_Metadata).decode
 
 
 def read(span: SpanView) -> Reading | None:
@@ -44,9 +34,7 @@ def _tool(span: SpanView) -> Reading:
     if args is UNKNOWN and span.scope == _OPENAI_AGENTS:  # OpenInference's own switches leave a placeholder.
         reading.switch = _SENSITIVE_DATA
     if type(result) is str and result.startswith(('{"type": "tool"', '{"type":"tool"')):
-        message = unwrap(result, "data")
-        reading.result = unwrap(message, "content")
-        reading.failed = unwrap(message, "status") == "error"
+        langchain.open_message(reading, unwrap(result, "data"))
     elif type(result) is str and result.startswith('{"blocks":'):
         output = unwrap(result)
         reading.result = unwrap(output, "raw_output")
@@ -89,13 +77,8 @@ def _by_name(span: SpanView) -> Reading | None:
     return None
 
 
-def _metadata(span: SpanView) -> _Metadata | None:
-    if span.scope != _LANGCHAIN:
-        return None
-    try:
-        return _decode_metadata(span.attributes["metadata"])
-    except (KeyError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
-        return None
+def _metadata(span: SpanView) -> langchain.Metadata | None:
+    return langchain.metadata(span.attributes.get("metadata")) if span.scope == _LANGCHAIN else None
 
 
 DIALECT = Dialect(

@@ -1,6 +1,6 @@
 """OpenLLMetry (Traceloop): GenAI attributes, with LangChain's arguments and results in envelopes full of fresh ids."""
 
-from otel_loop_guard.dialects import genai
+from otel_loop_guard.dialects import genai, langchain
 from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, keyword_arguments, unwrap
 from otel_loop_guard.guard.content import UNKNOWN
 
@@ -38,16 +38,14 @@ def _open_envelopes(reading: Reading, span: SpanView) -> None:
         args = span.attributes.get("traceloop.entity.input", UNKNOWN)
     if result is UNKNOWN:
         result = span.attributes.get("traceloop.entity.output", UNKNOWN)
+    reading.args, reading.result = keyword_arguments(args), result
     if type(args) is str and args.startswith('{"input_str":'):
         envelope = unwrap(args)
         inputs = unwrap(envelope, "inputs")
-        args = unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs
-        output = unwrap(result, "output")
+        reading.args = unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs
+        reading.result = output = unwrap(result, "output")
         if unwrap(output, "type") == "constructor":
-            reading.failed = reading.failed or unwrap(output, "kwargs", "status") == "error"
-            output = unwrap(output, "kwargs", "content")
-        result = output
-    reading.args, reading.result = keyword_arguments(args), result
+            langchain.open_message(reading, unwrap(output, "kwargs"))
 
 
 DIALECT = Dialect(

@@ -1,0 +1,57 @@
+"""The recordings under tests/data/captures, and the two ways to judge one."""
+
+import contextlib
+import gzip
+import io
+import json
+from pathlib import Path
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import StatusCode
+
+from otel_loop_guard.cli import main
+from otel_loop_guard.otlp import from_json
+
+FOLDER = Path(__file__).parents[1] / "data" / "captures"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+def audit(path, *flags):
+    """The JSON report."""
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as output:
+        assert main(["audit", str(path), "--format", "json", "--all-runs", *flags]) == 0
+    return json.loads(output.buffer.getvalue())
+
+
+def spans_of(name):
+    with gzip.open(FOLDER / name) as lines:
+        return [span for line in lines for span in from_json.read_request(from_json.load_json(line)).spans]
+
+
+def replay(spans, provider, blank_until_end=False):
+    """Starts and ends the spans through the SDK, in the order of their times.
+
+    `blank_until_end` withholds each span's attributes while it is open, as some instrumentations do.
+    """
+    # At equal times, parents start first and end last: a recording lists spans as they ended.
+    moments = [(span.start, 1, -order, span) for order, span in enumerate(spans)]
+    moments += [(max(span.end, span.start + 1), 0, order, span) for order, span in enumerate(spans)]
+    started = {}
+    for _, starts, _, span in sorted(moments, key=lambda moment: moment[:3]):
+        if starts:
+            parent = started.get(span.parent_id)
+            started[span.span_id] = provider.get_tracer(span.scope).start_span(
+                span.name,
+                trace.set_span_in_context(parent) if parent else Context(),
+                attributes=None if blank_until_end else span.attributes,
+                start_time=span.start,
+            )
+            continue
+        live = started[span.span_id]
+        live.set_attributes(span.attributes)
+        for name, attributes in span.events:
+            live.add_event(name, attributes)
+        if span.error is not None:
+            live.set_status(StatusCode.ERROR, span.error)
+        live.end(span.end)

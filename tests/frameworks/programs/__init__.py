@@ -1,0 +1,1 @@
+"""Agent programs with scripted models. None of them mentions the guard."""
