@@ -28,6 +28,9 @@ class Options(GuardOptions, total=False):
     idle_timeout: Annotated[float, Option("Seconds without a tool or model call after which a run ends.", POSITIVE)]
     max_runs: Annotated[int, Option("Open runs to keep. Every other cap on memory follows from it.", at_least(1))]
     attributes: Annotated[AttributeNames, Option("The attribute names of home-made spans.")]
+    max_blocks: Annotated[
+        int, Option("Turns of one loop that `block` mode answers with its suggestion before it halts.", at_least(1))
+    ]
     record_unsampled: Annotated[
         bool, Option("Record the spans that the sampler drops, without exporting them. Instrumentor only.")
     ]
@@ -39,6 +42,7 @@ DEFAULTS: Options = {
     "include_content": False,
     "idle_timeout": 900,
     "max_runs": 10_000,
+    "max_blocks": 3,
     "record_unsampled": False,
 }
 
@@ -64,7 +68,9 @@ class Settings:
         self.idle_timeout = options["idle_timeout"]
         self.max_runs = options["max_runs"]
         self.record_unsampled = options["record_unsampled"]
-        self.reader = FactReader(self.policy, options.get("attributes"), self.include_content)
+        self.max_blocks = options["max_blocks"]
+        self.attributes = options.get("attributes")
+        self.reader = FactReader(self.policy, self.attributes, self.include_content)
 
 
 def written_options() -> dict[str, tuple[Any, Option]]:

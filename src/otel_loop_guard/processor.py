@@ -174,11 +174,12 @@ class LoopGuardSpanProcessor(SpanProcessor):
                 self._tracker.table.end(run.key)
 
     def _claim(self, claim: Claim) -> None:
-        self._claims.add(claim)
-        self._tracker.counted_elsewhere = self._claims.cover
+        self._gate.do_and_deliver(self._claims.add, claim)
+        self._tracker.find_claim = self._claims.find
 
     def _sweep(self) -> None:
         self._gate.do_and_deliver(self._tree.sweep)
+        self._gate.do_and_deliver(self._claims.sweep)
         self._gate.do_and_deliver(self._tracker.table.expire, monotonic())
 
     def _end_runs(self) -> None:

@@ -74,8 +74,8 @@ def tokens(values: Any, *names: str) -> int:
     values = parse(values)
     if not isinstance(values, Mapping):
         return 0
-    counts = [values.get(name) for name in names]
-    return sum(int(n) for n in counts if type(n) in (int, float) and 0 < n < 1e12)  # type: ignore[arg-type,operator]
+    counts: list[Any] = [values.get(name) for name in names]
+    return sum(int(n) for n in counts if type(n) in (int, float) and 0 < n < 1e12)
 
 
 def event(span: SpanView, name: str) -> Attributes:

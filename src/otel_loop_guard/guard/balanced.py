@@ -16,7 +16,7 @@ from otel_loop_guard.guard import patterns
 from otel_loop_guard.guard.call import MOST_STRAY_TIMES, Call, drop_content
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.options import Policy, ToolPolicy
-from otel_loop_guard.guard.rules import CALL_WEIGHT, Finding, Rule, Rules, Step
+from otel_loop_guard.guard.rules import CALL_WEIGHT, Finding, Rule, Rules
 
 _TURNS_KEPT = 20
 _STEPS_KEPT = 512
@@ -64,7 +64,7 @@ class BalancedRules(Rules):
         self._answers: dict[int, int] = {}
         """The errors and the (call, result) pairs that were examined, and for each the result that it counts as."""
         self._loop: _Loop | None = None
-        self._patient: list[Step] = []
+        self._patient: list[Call] = []
         """The patient calls since the last fresh one."""
         self._turn = 1
         self._stale_turns = 0
@@ -216,7 +216,7 @@ class BalancedRules(Rules):
     def _in_endless_wait(self) -> bool:
         return self._loop is not None and self._loop.finding.rule is Rule.ENDLESS_WAIT
 
-    def _wait(self, step: Step) -> Finding | None:
+    def _wait(self, step: Call) -> Finding | None:
         limit = self._policy.for_tool(step.tool).max_wait
         if self._loop is not None:
             self._end_loop()  # An agent that starts to wait has changed course, and the limit on waiting takes over.
@@ -242,7 +242,7 @@ class BalancedRules(Rules):
             finding = finding or patterns.recurrence(steps, call.success, options)
         return finding
 
-    def _unanswered(self, key: int | None) -> list[Step]:
+    def _unanswered(self, key: int | None) -> list[Call]:
         """This call's steps with an unknown result, since the run last did anything new."""
         return [s for s in self._steps if s.key == key and s.result is None and s.number >= self._last_fresh]
 
@@ -260,7 +260,7 @@ class BalancedRules(Rules):
         self._note_limit()
         return finding
 
-    def _follow(self, loop: _Loop, step: Step) -> Finding | None:
+    def _follow(self, loop: _Loop, step: Call) -> Finding | None:
         if step.stale or (step.error_kind is not None and step.error_kind == loop.error_kind):
             step.stale = True
             loop.calls += 1

@@ -58,8 +58,7 @@ def recorded_call(policy: Policy, options: ToolPolicy, args: Any, result: Any, f
     call.failed = failed
     if result is not UNKNOWN:
         if options.ignore_result_fields or policy.result_signature:
-            result = parse(result, math.inf)
-            result = result if result is UNKNOWN else _narrow(policy, options, result)
+            result = _narrow_recorded(policy, options, result)
         if result is not UNKNOWN:
             result = parse(result if type(result) is str else canonical(result).decode("utf-8", "surrogatepass"))
     return _answer(policy, call, args, result)
@@ -98,6 +97,13 @@ def _sleeps(arguments: bytes) -> bool:
     if b"sleep" not in arguments and b"wait" not in arguments:
         return False
     return _SLEEP.search(arguments.replace(b"'", b'"').replace(b"\\n", b" ")) is not None
+
+
+def _narrow_recorded(policy: Policy, options: ToolPolicy, result: Any) -> Any:
+    value = parse(result, math.inf)
+    if type(value) is str and (value := without_notice(value)) is UNKNOWN:
+        return result  # It was blocked, which `_answer` must see.
+    return value if value is UNKNOWN else _narrow(policy, options, value)
 
 
 def _narrow(policy: Policy, options: ToolPolicy, result: Any) -> Any:

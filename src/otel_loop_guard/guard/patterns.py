@@ -5,20 +5,21 @@ from itertools import groupby, pairwise
 
 import msgspec
 
+from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.options import Policy, ToolPolicy
-from otel_loop_guard.guard.rules import Finding, Rule, Step
+from otel_loop_guard.guard.rules import Finding, Rule
 
 _ERROR_WINDOW = 10
 
 
-def same_error(history: Sequence[Step], options: ToolPolicy) -> Finding | None:
+def same_error(history: Sequence[Call], options: ToolPolicy) -> Finding | None:
     """The same error in 3 of 10 turns, whatever the arguments; in 4 if the agent did new work in between."""
     last, threshold = history[-1], options.error_threshold
     if not threshold or last.error is None:
         return None
     oldest = last.turn - max(_ERROR_WINDOW, threshold + 1)
-    steps: list[Step] = []
+    steps: list[Call] = []
     resolved = set()
     for step in reversed(history):
         if step.turn <= oldest:
@@ -41,7 +42,7 @@ def same_error(history: Sequence[Step], options: ToolPolicy) -> Finding | None:
     return Finding(Code.ERROR_LOOP, Rule.SAME_ERROR, last.tool, turns, steps)
 
 
-def same_kind_of_error(history: Sequence[Step], options: ToolPolicy) -> Finding | None:
+def same_kind_of_error(history: Sequence[Call], options: ToolPolicy) -> Finding | None:
     """Nothing but one tool's errors for 4 turns, which differ only in what they quote."""
     last = history[-1]
     if not options.error_threshold or last.error_kind is None:
@@ -57,7 +58,7 @@ def same_kind_of_error(history: Sequence[Step], options: ToolPolicy) -> Finding 
     return Finding(Code.ERROR_LOOP, Rule.SAME_KIND_OF_ERROR, last.tool, turns, steps)
 
 
-def same_result(history: Sequence[Step], stale_turns: int, options: ToolPolicy) -> Finding | None:
+def same_result(history: Sequence[Call], stale_turns: int, options: ToolPolicy) -> Finding | None:
     """The same call with the same result in 3 turns running, and nothing new from the turns between."""
     last, threshold = history[-1], options.stagnation_threshold
     if not threshold or stale_turns < threshold - 2:
@@ -71,7 +72,7 @@ def same_result(history: Sequence[Step], stale_turns: int, options: ToolPolicy) 
     return Finding(Code.STAGNANT_RESULT, Rule.SAME_RESULT, last.tool, threshold, steps)
 
 
-def recurrence(history: Sequence[Step], success: bool, options: ToolPolicy) -> Finding | None:
+def recurrence(history: Sequence[Call], success: bool, options: ToolPolicy) -> Finding | None:
     """The same call with the same result in 4 of 20 turns; in 5 if the agent did new work in between."""
     last = history[-1]
     if not options.recurrence_threshold:
@@ -90,7 +91,7 @@ def recurrence(history: Sequence[Step], success: bool, options: ToolPolicy) -> F
     return Finding(Code.NO_PROGRESS, Rule.RECURRENCE, last.tool, turns, steps)
 
 
-def nothing_new(history: Sequence[Step], stale_turns: int, policy: Policy) -> Finding | None:
+def nothing_new(history: Sequence[Call], stale_turns: int, policy: Policy) -> Finding | None:
     """Three stale turns running; four if all their calls were different and succeeded."""
     if stale_turns < 2:
         return None
@@ -112,14 +113,14 @@ def nothing_new(history: Sequence[Step], stale_turns: int, policy: Policy) -> Fi
     return Finding(Code.NO_PROGRESS, Rule.NOTHING_NEW, last.tool, stale_turns, steps)
 
 
-def same_call(unanswered: Sequence[Step], options: ToolPolicy) -> Finding | None:
+def same_call(unanswered: Sequence[Call], options: ToolPolicy) -> Finding | None:
     """The same call in 6 turns, with unknown results and no new call since the first."""
     if not options.repeat_threshold or (turns := _turns(unanswered)) < options.repeat_threshold:
         return None
     return Finding(Code.REPEATED_CALL, Rule.SAME_CALL, unanswered[-1].tool, turns, unanswered)
 
 
-def as_cycle(finding: Finding, history: Sequence[Step], policy: Policy) -> Finding:
+def as_cycle(finding: Finding, history: Sequence[Call], policy: Policy) -> Finding:
     """The finding renamed, if it has no more telling code and the history ends in a repeated block of turns."""
     if finding.code not in (Code.NO_PROGRESS, Code.REPEATED_CALL):
         return finding
@@ -142,14 +143,14 @@ def as_cycle(finding: Finding, history: Sequence[Step], policy: Policy) -> Findi
     return finding
 
 
-def longest_gap(steps: Sequence[Step], history: Sequence[Step]) -> int:
+def longest_gap(steps: Sequence[Call], history: Sequence[Call]) -> int:
     """The most fresh calls that came between two of a loop's steps, once it had begun to repeat itself."""
     fresh = [step.number for step in _fresh_between(steps, history)]
     repeats = [step.number for step in steps if step.stale]
     return max((sum(a < number < b for number in fresh) for a, b in pairwise(repeats)), default=0)
 
 
-def _repeats_of(last: Step, history: Sequence[Step]) -> list[Step]:
+def _repeats_of(last: Call, history: Sequence[Call]) -> list[Call]:
     """The same call with the same result, back to when it last gave something new or was waited for."""
     repeats = []
     for step in reversed(history):
@@ -161,14 +162,14 @@ def _repeats_of(last: Step, history: Sequence[Step]) -> list[Step]:
     return repeats[::-1]
 
 
-def _fresh_between(steps: Sequence[Step], history: Sequence[Step]) -> list[Step]:
+def _fresh_between(steps: Sequence[Call], history: Sequence[Call]) -> list[Call]:
     own = {step.number for step in steps}
     return [s for s in history if not s.stale and s.number > steps[0].number and s.number not in own]
 
 
-def _turns(steps: Sequence[Step]) -> int:
+def _turns(steps: Sequence[Call]) -> int:
     return len({step.turn for step in steps})
 
 
-def _is_new_work(step: Step) -> bool:
+def _is_new_work(step: Call) -> bool:
     return not (step.repeat or step.failed)

@@ -29,15 +29,12 @@ class Rule(Enum):
     ALREADY_STALE = auto()
 
 
-Step = Call
-
-
 class Finding(msgspec.Struct, frozen=True):
     code: Code
     rule: Rule
     tool: str
     count: int
-    steps: Sequence[Step] = ()
+    steps: Sequence[Call] = ()
     """The calls that show it, oldest first."""
     cycle_length: int | None = None
 
@@ -49,7 +46,7 @@ class Rules(ABC):
 
     def __init__(self, policy: Policy, history: int) -> None:
         self._policy = policy
-        self._steps: deque[Step] = deque(maxlen=history)
+        self._steps: deque[Call] = deque(maxlen=history)
         self._calls: dict[int, int | None] = {}
         """Each call that the run has made, and its first result."""
         self._forgotten = 0
@@ -72,12 +69,13 @@ class Rules(ABC):
         return None
 
     @property
-    def last(self) -> Step:
+    def last(self) -> Call:
         return self._steps[-1]
 
-    def over_budget(self, tool: str) -> Finding | None:
+    def over_budget(self, tool: str, running: int = 0) -> Finding | None:
+        """`running` calls have been allowed and are not yet recorded."""
         budget = self._policy.max_calls
-        if budget is None or self.total < budget:
+        if budget is None or self.total + running < budget:
             return None
         return Finding(Code.BUDGET_EXHAUSTED, Rule.BUDGET, tool, budget)
 

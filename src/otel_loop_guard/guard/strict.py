@@ -6,7 +6,7 @@ from itertools import islice
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.guard.rules import Finding, Rule, Rules, Step
+from otel_loop_guard.guard.rules import Finding, Rule, Rules
 
 _MOST_EVIDENCE = 2000
 
@@ -68,7 +68,7 @@ class StrictRules(Rules):
                 return length
         return 0
 
-    def _blame(self, calls: int, first_lap: int) -> list[Step]:
+    def _blame(self, calls: int, first_lap: int) -> list[Call]:
         """The last `calls` steps. All but the first lap brought nothing new."""
         steps = list(islice(reversed(self._steps), calls))
         for step in steps[: calls - first_lap]:

@@ -87,9 +87,10 @@ class SpanTree:
             if span_id == node.parent_id:
                 break
             sibling = self._open_node(spans, span_id)
-            if sibling and sibling.parent_id == node.parent_id and sibling.start <= node.start:
-                if sibling.look().kind is Kind.MODEL:
-                    return sibling.start
+            if sibling is None or sibling.parent_id != node.parent_id:
+                continue
+            if sibling.start <= node.start and sibling.look().kind is Kind.MODEL:
+                return sibling.start
         return None
 
     def has_child(self, spans: OpenSpans, span_id: int) -> bool:

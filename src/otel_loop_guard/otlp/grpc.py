@@ -32,7 +32,7 @@ def server(intake: Intake) -> grpc.aio.Server:
             return b""
         return response.SerializeToString()
 
-    methods = {"Export": grpc.stream_unary_rpc_method_handler(export)}
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {"Export": grpc.stream_unary_rpc_method_handler(export)}
     return grpc.aio.server(handlers=[grpc.method_handlers_generic_handler(_SERVICE, methods)], options=_OPTIONS)
 
 

@@ -1,7 +1,7 @@
 """One run of one agent: its rules, its loops as episodes, and what they wasted."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -10,11 +10,23 @@ from otel_loop_guard.guard.decision import Code, Decision, Phase
 from otel_loop_guard.guard.explain import decide, pattern
 from otel_loop_guard.guard.loop_guard import rules_for
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.guard.rules import Finding, Step
+from otel_loop_guard.guard.rules import Finding
 from otel_loop_guard.runs.facts import Excerpt
 from otel_loop_guard.runs.turns import Bill, Turns
 
 Outcome = Literal["clean", "recovered", "stuck", "halted"]
+
+
+class Claimed(Protocol):
+    """An enforcer has counted this call, and any loop that it is part of."""
+
+    @property
+    def measured(self) -> bool:
+        """It also times the call, and has the run on its gauges."""
+
+    @property
+    def covers_run(self) -> bool:
+        """It counts the run too."""
 
 
 class Source(msgspec.Struct, gc=False):
@@ -25,8 +37,7 @@ class Source(msgspec.Struct, gc=False):
     end: int = 0
     bill: Bill | None = None
     excerpt: Excerpt | None = None
-    counted_elsewhere: bool = False
-    """An enforcer, or an earlier replay, has already reported it."""
+    claim: Claimed | None = None
 
     @property
     def seconds(self) -> float:
@@ -47,7 +58,7 @@ class Loop:
     source: Source
     """Of the call that tripped it."""
     shared: bool
-    """Some of its calls were counted elsewhere."""
+    """An enforcer has claimed some of its calls."""
     calls: int = 0
     waste: Waste = field(default_factory=Waste)
 
@@ -69,7 +80,7 @@ class Observer:
 
     def over_budget(self, run: "Run", decision: Decision, source: Source) -> None: ...
     def loop_began(self, run: "Run", loop: Loop) -> None: ...
-    def wasted(self, run: "Run", loop: Loop, step: Step, tokens: int) -> None: ...
+    def wasted(self, run: "Run", loop: Loop, step: Call, tokens: int) -> None: ...
     def loop_ended(self, run: "Run", loop: Loop) -> None: ...
     def run_ended(self, run: "Run") -> None: ...
 
@@ -78,7 +89,6 @@ class Run:
     __slots__ = (
         "_blamed",
         "_budget",
-        "_observer",
         "agent",
         "budget_spent",
         "ended",
@@ -87,6 +97,7 @@ class Run:
         "loop",
         "loops",
         "note",
+        "observer",
         "rules",
         "sampled",
         "service",
@@ -114,7 +125,7 @@ class Run:
         self.last_active = 0.0
         self.ended = False
         self._budget = policy.max_calls
-        self._observer = observer
+        self.observer = observer
         self._blamed = 0
 
     @property
@@ -123,11 +134,11 @@ class Run:
 
     def observe(self, call: Call, switch: str = "") -> Finding | None:
         """Asks both questions about a call that has been made, and returns the answer to the second."""
-        rules, observer = self.rules, self._observer
+        rules, observer = self.rules, self.observer
         before = rules.before(call)
         over_budget = rules.over_budget(call.tool) if rules.total == self._budget else None
         after = rules.after(call)
-        if before is over_budget is after is self.loop:  # None
+        if before is None and over_budget is None and after is None and self.loop is None:
             observer.passed(self, call, switch)
             return None
         source = call.source
@@ -155,7 +166,7 @@ class Run:
         decision = self.decision(finding, finding.tool, "before", source)
         if not self.budget_spent:
             self.budget_spent = True
-            self._observer.over_budget(self, decision, source)
+            self.observer.over_budget(self, decision, source)
         return decision
 
     def close_turn(self) -> None:
@@ -166,9 +177,9 @@ class Run:
         self.ended = True
         self.close_turn()
         if self.loop is not None:
-            self._observer.loop_ended(self, self.loop)
+            self.observer.loop_ended(self, self.loop)
         if self.rules.total:
-            self._observer.run_ended(self)
+            self.observer.run_ended(self)
 
     def decision(self, finding: Finding | None, tool: str, phase: Phase, source: Source) -> Decision:
         trace_id = f"{self.trace_id:032x}" if self.trace_id else None
@@ -179,12 +190,12 @@ class Run:
         """Begins a loop, or adds to the one that is going on."""
         if (loop := self.loop) is None:
             source = finding.steps[-1].source
-            shared = any(step.source.counted_elsewhere for step in finding.steps)
+            shared = any(step.source.claim for step in finding.steps)
             loop = self.loop = Loop(
                 self.decision(finding, finding.tool, phase, source), pattern(finding), source, shared
             )
             self.loops += 1
-            self._observer.loop_began(self, loop)
+            self.observer.loop_began(self, loop)
         for step in finding.steps:
             if step.number > self._blamed:
                 self._blamed = step.number
@@ -192,7 +203,7 @@ class Run:
                 if step.stale:
                     self._waste(loop, step)
 
-    def _waste(self, loop: Loop, step: Step) -> None:
+    def _waste(self, loop: Loop, step: Call) -> None:
         tokens = 0
         if (bill := step.source.bill) is not None:
             tokens, bill.tokens = bill.tokens, 0
@@ -200,8 +211,8 @@ class Run:
             waste.calls += 1
             waste.seconds += step.source.seconds
             waste.tokens += tokens
-        self._observer.wasted(self, loop, step, tokens)
+        self.observer.wasted(self, loop, step, tokens)
 
     def _end_loop(self, loop: Loop) -> None:
         self.loop = None
-        self._observer.loop_ended(self, loop)
+        self.observer.loop_ended(self, loop)

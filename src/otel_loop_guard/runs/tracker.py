@@ -7,7 +7,7 @@ from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.runs.facts import Facts
 from otel_loop_guard.runs.lineage import Node, Place, locate
-from otel_loop_guard.runs.run import Observer, Run, Source
+from otel_loop_guard.runs.run import Claimed, Observer, Run, Source
 from otel_loop_guard.runs.table import RunTable
 from otel_loop_guard.runs.twins import Twins
 
@@ -33,7 +33,7 @@ class Tracker:
         self.table: RunTable[TracedRun] = RunTable(observer, max_runs, idle_timeout, self._forget)
         self.traces: dict[int, dict[int, TracedRun]] = {}
         """The open runs, by trace id and then by the id of the span that owns each."""
-        self.counted_elsewhere: Callable[[int, Facts, Source], bool] | None = None
+        self.find_claim: Callable[[int, Facts, Source], Claimed | None] | None = None
         self._policy = policy
         self._observer = observer
         self._idle_nanoseconds = int(idle_timeout * 1e9)
@@ -81,8 +81,8 @@ class Tracker:
         begins_turn = turns.begins_turn(start, end, call.failed)
         call.at = turns.clock
         call.source = Source(span_id, start, end, turns.bill, facts.excerpt)
-        if self.counted_elsewhere is not None:
-            call.source.counted_elsewhere = self.counted_elsewhere(run.trace_id, facts, call.source)
+        if self.find_claim is not None:
+            call.source.claim = self.find_claim(run.trace_id, facts, call.source)
         if run.rules.admit(call, begins_turn):
             self._observer.passed(run, call, "")
         else:

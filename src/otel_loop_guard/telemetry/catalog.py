@@ -83,8 +83,8 @@ class Event(NamedTuple):
 
 DECISION_EVENT = Event(
     "loop_guard.decision",
-    'A log record on the context of the tool span: one for each loop or exhausted budget, or under `events = "all"` one '
-    "for each decision.",
+    'A log record on the context of the tool span: one for each loop or exhausted budget, or under `events = "all"` '
+    "one for each decision.",
     {
         SERVICE: "The watched service.",
         AGENT: "The agent.",

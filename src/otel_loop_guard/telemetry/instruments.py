@@ -63,7 +63,7 @@ class ToolSeries:
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
         self.passed = 0
-        """Tool spans with full content and two `OK` decisions: nearly all of them, so one addition serves four series."""
+        """Tool spans with full content and two `OK` decisions: nearly all, so one addition serves four series."""
 
 
 class AgentSeries:

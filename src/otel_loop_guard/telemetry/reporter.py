@@ -13,9 +13,9 @@ from opentelemetry.metrics import MeterProvider
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code, Decision, Phase
 from otel_loop_guard.guard.loop_guard import check_callback
-from otel_loop_guard.guard.rules import Finding, Step
+from otel_loop_guard.guard.rules import Finding
 from otel_loop_guard.runs.facts import UNNAMED, clean_name
-from otel_loop_guard.runs.run import Loop, Observer, Run, Source
+from otel_loop_guard.runs.run import Claimed, Loop, Observer, Run, Source
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of
 from otel_loop_guard.telemetry.instruments import AgentSeries, Labels, attributes, instruments_for
@@ -29,12 +29,13 @@ _MOST_BLINDNESS_WARNINGS = 100
 
 
 class _Note:
-    __slots__ = ("measured", "partial_calls", "series", "shared")
+    __slots__ = ("active", "claim", "partial_calls", "series")
 
-    def __init__(self, series: AgentSeries, measured: bool) -> None:
+    def __init__(self, series: AgentSeries, active: bool) -> None:
         self.series = series
-        self.measured = measured
-        self.shared = False
+        self.active = active
+        """The run is on our gauge of open runs."""
+        self.claim: Claimed | None = None
         self.partial_calls = 0
 
 
@@ -50,7 +51,7 @@ class Reporter(Observer):
     """Counts at once. Whatever calls out of this package waits in `outbox`, until no lock is held.
 
     When an enforcer and a processor see the same calls, the enforcer counts them, since it always has their content.
-    The processor still measures time, tokens and what is open, which it knows better.
+    The processor adds what the enforcer cannot know: see `Claimed`.
     """
 
     def __init__(
@@ -62,11 +63,10 @@ class Reporter(Observer):
         reads_spans: bool = True,
     ) -> None:
         check_callback("on_decision", on_decision)
-        self.meter_provider, self.logger_provider = meter_provider, logger_provider
-        self.instruments = instruments_for(meter_provider)
+        self.connect(meter_provider, logger_provider)
         self.outbox: list[Notice] = []
         self.measures = True
-        self._events = Events(logger_provider)
+        """Whether it times calls and keeps the gauges, which takes runs that stay in memory."""
         self._on_decision = on_decision
         self._all_events = all_events
         self._wants_every_decision = all_events or on_decision is not None
@@ -75,9 +75,15 @@ class Reporter(Observer):
         self._loop_log, self._fault_log = LimitedLog(per_minute=20), LimitedLog(per_minute=3)
         self._warned: set[tuple[str, str]] = set()
 
+    def connect(self, meter_provider: MeterProvider | None, logger_provider: LoggerProvider | None) -> None:
+        """No run may be open."""
+        self.providers = meter_provider, logger_provider
+        self.instruments = instruments_for(meter_provider)
+        self._events = Events(logger_provider)
+
     def own_service(self) -> str:
         """This process's service name, for use where no span gives one."""
-        provider = self.meter_provider or metrics.get_meter_provider()
+        provider = self.providers[0] or metrics.get_meter_provider()
         resource = getattr(getattr(provider, "_sdk_config", None), "resource", None)
         name = resource.attributes.get("service.name") if resource else os.environ.get("OTEL_SERVICE_NAME")
         return clean_name(name) or "unknown_service"
@@ -126,7 +132,7 @@ class Reporter(Observer):
 
     def passed(self, run: Run, call: Call, switch: str) -> None:
         tool = run.note and self._counts_quickly and run.note.series.tools.get(call.tool)
-        if tool and not switch and not call.source.counted_elsewhere:
+        if tool and not switch and not call.source.claim:
             tool.passed += 1
         else:
             super().passed(run, call, switch)
@@ -135,37 +141,39 @@ class Reporter(Observer):
         note: _Note = run.note or self._note(run)
         if self._reads_spans:
             self.span_seen("tool")
-        if source.counted_elsewhere:
-            note.shared = True
+        if source.claim:
+            note.claim = source.claim
+            if source.claim.measured:
+                self._deactivate(note)
             return
         content = "full"
-        if call.key is None or call.result is None:
+        if switch:
             content = "none" if call.key is None and (call.result is None or call.failed) else "partial"
             note.partial_calls += 1
-            if switch and (call.key is None or note.partial_calls == _PARTIAL_CALLS_BEFORE_WARNING):
+            if call.key is None or note.partial_calls == _PARTIAL_CALLS_BEFORE_WARNING:
                 self._warn_of_blindness(run, call, switch)
         self.instruments.tool_calls[(*self._tool(run, call.tool), content)] += 1
 
     def decided(self, run: Run, finding: Finding | None, tool: str, phase: Phase, source: Source) -> None:
-        if not source.counted_elsewhere:
+        if not source.claim:
             if finding is None:
                 self.instruments.decisions[(*run.note.series.labels, None, Code.OK.value, phase)] += 1
             else:
                 self.instruments.decisions.add((*self._tool(run, tool), finding.code.value, phase))
         if self._wants_every_decision:
             decision = run.decision(finding, tool, phase, source)
-            if self._all_events and not source.counted_elsewhere:
+            if self._all_events and not source.claim:
                 self.outbox.append(partial(self._events.decision, run, decision, source.span_id, None, source.excerpt))
             self._tell_user(decision)
 
     def over_budget(self, run: Run, decision: Decision, source: Source) -> None:
-        if not source.counted_elsewhere:
+        if not source.claim:
             self._announce(run, decision, source, None)
         self._tell_user(decision)
 
     def loop_began(self, run: Run, loop: Loop) -> None:
         note, instruments, decision = run.note or self._note(run), self.instruments, loop.decision
-        if note.measured:
+        if self.measures and not (loop.shared and note.claim and note.claim.measured):
             self._count_active(note, looping=True)
             instruments.open_loops[loop] = note.series.labels, time.monotonic()
         if not loop.shared:
@@ -175,19 +183,18 @@ class Reporter(Observer):
         self.outbox.append(decision)
         self._tell_user(decision)
 
-    def wasted(self, run: Run, loop: Loop, step: Step, tokens: int) -> None:
-        note: _Note = run.note
-        if not (loop.shared or step.source.counted_elsewhere):
+    def wasted(self, run: Run, loop: Loop, step: Call, tokens: int) -> None:
+        labels, claim = run.note.series.labels, step.source.claim
+        if not (loop.shared or claim):
             self.instruments.wasted_calls[self._tool(run, step.tool)] += 1
-        if note.measured:
-            self.instruments.wasted_duration[note.series.labels] += step.source.seconds
-            self.instruments.wasted_tokens[note.series.labels] += tokens
+        if self.measures and not (claim and claim.measured):
+            self.instruments.wasted_duration[labels] += step.source.seconds
+        self.instruments.wasted_tokens[labels] += tokens
 
     def loop_ended(self, run: Run, loop: Loop) -> None:
         note = run.note or self._note(run)
-        if note.measured:
+        if self.instruments.open_loops.pop(loop, None):
             self._count_active(note, looping=False)
-            self.instruments.open_loops.pop(loop, None)
         if not loop.shared:
             labels = attributes(catalog.LOOP_LENGTH, (*note.series.labels, loop.decision.code.value))
             context = context_of(run, loop.source.span_id)
@@ -195,18 +202,22 @@ class Reporter(Observer):
 
     def run_ended(self, run: Run) -> None:
         note = run.note or self._note(run)
-        if note.measured:
-            self.instruments.active[(*note.series.labels, False)] -= 1
-        if not note.shared:
+        self._deactivate(note)
+        if not (note.claim and note.claim.covers_run):
             self.instruments.runs[(*note.series.labels, run.outcome)] += 1
             if run.loops:
                 self.outbox.append(partial(self._events.run, run))
 
     def _note(self, run: Run) -> _Note:
         note = run.note = _Note(self.instruments.agent(run.service, run.agent or UNNAMED), self.measures)
-        if note.measured:
+        if note.active:
             self.instruments.active[(*note.series.labels, False)] += 1
         return note
+
+    def _deactivate(self, note: _Note) -> None:
+        if note.active:
+            note.active = False
+            self.instruments.active[(*note.series.labels, False)] -= 1
 
     def _tool(self, run: Run, tool: str) -> Labels:
         labels, new = self.instruments.tool((run.note or self._note(run)).series, tool)

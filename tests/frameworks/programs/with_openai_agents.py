@@ -1,51 +1,16 @@
-"""An OpenAI Agents program, whose real client talks to a transport that follows the script."""
+"""An OpenAI Agents program. Whichever instrumentations are installed trace it."""
 
 import asyncio
-import json
 
 import agents
-import httpx2
-from openai import AsyncOpenAI
 
 from tests.frameworks.programs import scenarios
-
-USAGE = {
-    "input_tokens": scenarios.INPUT_TOKENS,
-    "output_tokens": scenarios.OUTPUT_TOKENS,
-    "total_tokens": scenarios.INPUT_TOKENS + scenarios.OUTPUT_TOKENS,
-    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-    "output_tokens_details": {"reasoning_tokens": 0},
-}
+from tests.frameworks.programs.openai_model import scripted_model
 
 
-def respond(request):
-    body = json.loads(request.content)
+def reply(body):
     items = body["input"]
-    reply = scenarios.reply(items[0]["content"], sum(item.get("type") == "function_call_output" for item in items))
-    if isinstance(reply, str):
-        text = {"type": "output_text", "text": reply, "annotations": []}
-        output = [{"type": "message", "id": "message", "role": "assistant", "status": "completed", "content": [text]}]
-    else:
-        output = [
-            {"type": "function_call", "id": call_id, "call_id": call_id, "name": tool, "arguments": json.dumps(args)}
-            for call_id, tool, args in reply
-        ]
-    response = {
-        "id": "response",
-        "object": "response",
-        "created_at": 0,
-        "model": "scripted",
-        "status": "completed",
-        "output": output,
-        "usage": USAGE,
-        "tools": [],
-        "tool_choice": "auto",
-        "parallel_tool_calls": True,
-    }
-    if not body.get("stream"):
-        return httpx2.Response(200, json=response)
-    event = {"type": "response.completed", "sequence_number": 0, "response": response}
-    return httpx2.Response(200, text=f"data: {json.dumps(event)}\n\n", headers={"Content-Type": "text/event-stream"})
+    return scenarios.reply(items[0]["content"], sum(item.get("type") == "function_call_output" for item in items))
 
 
 async def run(prompt):
@@ -57,10 +22,7 @@ async def stream(prompt):
         pass
 
 
-http_client = httpx2.AsyncClient(transport=httpx2.MockTransport(respond))
-model = agents.OpenAIResponsesModel(
-    "scripted", AsyncOpenAI(api_key="unused", base_url="http://model.invalid", http_client=http_client)
-)
+model = scripted_model(reply)
 tools = [agents.function_tool(tool) for tool in scenarios.TOOLS]
 subagent = agents.Agent(name="researcher", model=model, tools=tools)
 agent = agents.Agent(name="assistant", model=model, tools=[*tools, subagent.as_tool("researcher", "Looks things up.")])

@@ -1,0 +1,1 @@
+"""Warns of, blocks or halts a looping agent: the hook, and one adapter for each framework."""
