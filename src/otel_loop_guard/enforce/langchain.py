@@ -68,7 +68,7 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 last = state["messages"][-1]
                 self._replay(told).end(newest, halted=isinstance(last, AIMessage) and last.text.startswith(NOTICE))
                 if self._desk.partners():
-                    claim_run(exchange.call_id for exchange in newest or told[-1] if exchange.call_id)
+                    claim_run(call.call_id for turn in (*told, newest) for call in turn if call.call_id)
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         self.after_agent(state, runtime)

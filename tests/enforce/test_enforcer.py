@@ -1,0 +1,216 @@
+import asyncio
+import inspect
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from opentelemetry.trace import use_span
+
+from otel_loop_guard import Code, Enforcer, LoopDetected
+from tests.enforce.stacks.script import NOTHING, NOTICE, World
+from tests.support.rig import Rig
+
+
+@pytest.fixture
+def rig():
+    return Rig(processor=False)
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def guarded(enforcer, world):
+    return [enforcer.tool(tool) for tool in world.tools()]
+
+
+def test_warn_is_the_default_and_changes_nothing(rig, world):
+    warnings = []
+    enforcer = Enforcer(on_warn=warnings.append, **rig.providers)
+    search, *_ = guarded(enforcer, world)
+    with enforcer.run("assistant"):
+        assert [search("refunds") for _ in range(10)] == [NOTHING] * 10
+    assert [(d.code, d.agent) for d in warnings] == [(Code.STAGNANT_RESULT, "assistant")]
+    assert rig.total("loop_guard.runs", outcome="stuck", service="shop") == 1
+
+
+def test_halt_raises_the_decision_and_no_later_call_runs(rig, world):
+    enforcer = Enforcer(mode="halt", **rig.providers)
+    search, job_status, *_ = guarded(enforcer, world)
+    with enforcer.run():
+        search("refunds"), search(query="refunds")
+        with pytest.raises(LoopDetected, match="STAGNANT_RESULT: search gave the same result") as halt:
+            search("refunds")
+        with pytest.raises(LoopDetected):
+            job_status("backup")
+    assert world.bodies.total() == 3
+    assert pickle.loads(pickle.dumps(halt.value)).decision == halt.value.decision
+    assert rig.total("loop_guard.enforcements", action="halt") == 1
+
+
+def test_block_refuses_stale_calls_until_the_agent_changes_course(rig, world):
+    enforcer = Enforcer(mode="block", **rig.providers)
+    search, _, read_handbook, _ = guarded(enforcer, world)
+    with enforcer.run():
+        results = [search("refunds") for _ in range(5)]
+        assert [result.startswith(NOTICE) for result in results] == [False] * 3 + [True] * 2
+        assert NOTICE not in read_handbook()
+        assert search("refunds") == NOTHING
+    assert rig.total("loop_guard.runs", outcome="recovered") == 1
+
+
+def test_a_tools_own_error_passes_through_and_counts(world):
+    enforcer = Enforcer(mode="block")
+    *_, read_table = guarded(enforcer, world)
+    with enforcer.run():
+        for table in "abc":
+            with pytest.raises(LookupError):
+                read_table(table)
+        with pytest.raises(LookupError) as failure:
+            read_table("d")
+        assert failure.value.__notes__[0].startswith(NOTICE)
+        assert "same error" in read_table("d")
+
+
+@pytest.mark.parametrize(("result", "added"), [({"hits": "x" * 40}, dict.values), (["x" * 40], list)])
+def test_a_suggestion_keeps_the_results_type_and_leaves_the_original(result, added):
+    enforcer = Enforcer(mode="block")
+    lookup = enforcer.tool(lambda query: result, name="lookup")
+    with enforcer.run():
+        last = [lookup(n) for n in range(6)][-1]
+    assert type(last) is type(result)
+    assert list(added(last))[-1].startswith(NOTICE)
+    assert len(result) == 1
+
+
+def test_async_tools_keep_their_signature_and_a_cancelled_call_is_not_judged(rig):
+    enforcer = Enforcer(mode="halt", **rig.providers)
+
+    @enforcer.tool
+    async def fetch(url: str, hang: bool = False) -> str:
+        """Fetches."""
+        await asyncio.sleep(60 * hang)
+        return NOTHING
+
+    async def agent():
+        with enforcer.run():
+            for _ in range(4):
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(fetch("a", hang=True), 0.001)
+            assert await asyncio.gather(*(fetch("a") for _ in range(5))) == [NOTHING] * 5  # one turn
+            await fetch("a")
+            with pytest.raises(LoopDetected):
+                await fetch("a")
+
+    asyncio.run(agent())
+    assert inspect.iscoroutinefunction(fetch)
+    assert (fetch.__doc__, list(inspect.signature(fetch).parameters)) == ("Fetches.", ["url", "hang"])
+    assert rig.total("loop_guard.tool_calls") == 7
+
+
+def test_fifty_threads_share_one_enforcer(rig, world):
+    enforcer = Enforcer(mode="block", **rig.providers)
+    search, *_ = guarded(enforcer, world)
+
+    def agent(number):
+        with enforcer.run():
+            return sum(search("refunds") == NOTHING for _ in range(5 if number % 2 else 2))
+
+    with ThreadPoolExecutor(50) as pool:
+        assert list(pool.map(agent, range(50))) == [2, 3] * 25
+    assert rig.total("loop_guard.loops") == 25
+
+
+def test_a_sub_agent_within_a_guarded_tool_is_a_run_of_its_own(rig, world):
+    enforcer = Enforcer(mode="halt", **rig.providers)
+    search, *_ = guarded(enforcer, world)
+    delegate = enforcer.tool(lambda topic: f"{search('config')} {search('config')} {topic}", name="delegate")
+    with enforcer.run():
+        for topic in "abcde":
+            delegate(topic)
+    assert rig.total("loop_guard.runs", outcome="clean") == 6
+
+
+def test_with_no_scope_it_says_so_once_and_guards_nothing(rig, world, caplog):
+    search, *_ = guarded(Enforcer(mode="halt", **rig.providers), world)
+    assert [search("refunds") for _ in range(6)] == [NOTHING] * 6
+    assert caplog.text.count("with enforcer.run()") == 1
+    assert rig.total("loop_guard.errors", reason="no_scope") == 6
+
+
+@pytest.mark.parametrize("processor", [False, True])
+def test_the_current_span_gives_the_run_and_each_call_counts_once(world, processor):
+    rig = Rig(processor=processor)
+    search, *_ = guarded(Enforcer(mode="block", **rig.providers), world)
+
+    def call():
+        rig.model()
+        with rig.start_tool("search", result=None) as span, use_span(span):
+            span.set_attribute("gen_ai.tool.call.result", result := search("refunds"))
+        return result
+
+    with rig.tracer.start_as_current_span("request"):
+        for agent in ("first", "second", "third"):
+            with rig.agent(agent):
+                assert [call(), call()] == [NOTHING] * 2
+        with rig.agent("stuck"):
+            assert [call() == NOTHING for _ in range(5)] == [True] * 3 + [False] * 2
+    assert rig.total("loop_guard.tool_calls") == 11
+    assert rig.total("loop_guard.loops") == rig.total("loop_guard.loops", agent="stuck") == len(rig.events()) == 1
+    assert rig.total("loop_guard.runs") == 4
+
+
+def test_arguments_that_cannot_be_compared_let_the_call_through(rig):
+    enforcer = Enforcer(mode="halt", **rig.providers)
+    apply = enforcer.tool(lambda function: function(), name="apply")
+    with enforcer.run():
+        assert [apply(lambda: 7) for _ in range(5)] == [7] * 5
+    assert rig.total("loop_guard.errors", reason="internal") == 5
+
+
+def test_the_pair_blocks_and_halts_a_hand_written_loop():
+    made = 0
+    with Enforcer(mode="block").run() as run, pytest.raises(LoopDetected):
+        for _ in range(20):
+            decision = run.before_call("search", {"q": "x"})
+            made += decision.allowed
+            run.after_call("search", {"q": "x"}, NOTHING if decision.allowed else decision.suggestion_detail)
+    assert made == 3
+
+
+def test_under_warn_the_pair_allows_everything_and_names_the_loop():
+    with Enforcer().run() as run:
+        decisions = [run.after_call("search", {"q": "x"}, NOTHING) for _ in range(4)]
+    assert all(decision.allowed for decision in decisions)
+    assert [decision.code for decision in decisions] == [Code.OK] * 2 + [Code.STAGNANT_RESULT] * 2
+
+
+def test_the_pair_takes_the_calls_of_one_turn_for_one_attempt():
+    with Enforcer(mode="halt").run() as run:
+        for turn in (1, 1, 1, 1, 2, 2):
+            assert run.before_call("search", {}, turn=turn).allowed
+            assert run.after_call("search", {}, NOTHING, turn=turn).allowed
+        with pytest.raises(LoopDetected):
+            run.after_call("search", {}, NOTHING, turn=3)
+
+
+def test_a_call_that_was_asked_about_and_never_made_does_not_blind_the_pair():
+    with Enforcer(mode="halt").run() as run, pytest.raises(LoopDetected):
+        run.before_call("delete", {})
+        for _ in range(3):
+            run.before_call("search", {})
+            run.after_call("search", {}, NOTHING)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"mode": "stop"}, ValueError, "mode must be"),
+        ({"on_warn": 3}, TypeError, "on_warn must be a function"),
+        ({"max_block": 2}, TypeError, "did you mean 'max_blocks'"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error, words):
+    with pytest.raises(error, match=words):
+        Enforcer(**arguments)
