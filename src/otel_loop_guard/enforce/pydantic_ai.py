@@ -71,6 +71,14 @@ class LoopGuardCapability(AbstractCapability[Any]):
             return result
         return End(FinalResult(self._halting.text))
 
+    async def wrap_output_validate(
+        self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
+        """Under `run_stream` our last message is validated before any node ends."""
+        return await handler(output) if self._halting is None else self._halting.text
+
+    wrap_output_process = wrap_output_validate
+
     async def on_tool_validate_error(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, error: Exception
     ) -> Any:

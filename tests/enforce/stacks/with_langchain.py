@@ -21,7 +21,7 @@ class ScriptedModel(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         self.world.inputs.append([message.model_dump(exclude={"id"}) for message in messages])
         asked = max(n for n, message in enumerate(messages) if message.type == "human")
-        step = reply(messages[asked].text, [message.text for message in messages[asked:] if message.type == "tool"])
+        step = reply(messages[asked].content, [message.text for message in messages[asked:] if message.type == "tool"])
         calls = [] if isinstance(step, str) else [{"id": id, "name": tool, "args": args} for id, tool, args in step]
         usage = {"input_tokens": 90, "output_tokens": 10, "total_tokens": 100}
         message = AIMessage("" if calls else step, tool_calls=calls, usage_metadata=usage)
