@@ -51,6 +51,7 @@ class BalancedRules(Rules):
         "_lines",
         "_loop",
         "_patient",
+        "_put_off",
         "_stale_turns",
         "_turn",
         "_turn_start",
@@ -66,6 +67,8 @@ class BalancedRules(Rules):
         self._loop: _Loop | None = None
         self._patient: list[Call] = []
         """The patient calls since the last fresh one."""
+        self._put_off: Finding | None = None
+        """It waits for a cycle's lap to end."""
         self._turn = 1
         self._stale_turns = 0
         # Call numbers
@@ -137,10 +140,16 @@ class BalancedRules(Rules):
         elif self._last_stale >= self._turn_start:
             self._stale_turns += 1
             if self._loop is None:
-                finding = self._open(patterns.nothing_new(self._steps, self._stale_turns, self._policy))
+                finding = patterns.nothing_new(self._steps, self._stale_turns, self._policy)
+                if finding is not None and patterns.on_second_lap(self._steps, self._stale_turns, self._policy):
+                    finding, self._put_off = None, finding
         self._turn += 1
         self._turn_start = self.total + 1
-        return finding
+        return self._open(finding)
+
+    def conclude(self) -> Finding | None:
+        finding = self._put_off
+        return self._open(finding) if finding and finding.steps[-1].number > self._last_fresh else None
 
     def weight(self) -> int:
         return super().weight() + len(self._lines) + 2 * len(self._answers) + CALL_WEIGHT * len(self._patient)
@@ -256,7 +265,7 @@ class BalancedRules(Rules):
         # Twice the gap, since the calls of a batch finish in any order.
         self._loop = _Loop(finding, self._turn, 2 * gap, keys, error_kind, len(finding.steps))
         self._loop.refused = {step.key for step in finding.steps if step.number >= self._last_fresh or error_kind}
-        self.looping = True
+        self.looping, self._put_off = True, None
         self._note_limit()
         return finding
 

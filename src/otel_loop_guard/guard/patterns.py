@@ -11,6 +11,7 @@ from otel_loop_guard.guard.options import Policy, ToolPolicy
 from otel_loop_guard.guard.rules import Finding, Rule
 
 _ERROR_WINDOW = 10
+_LONGEST_AWAITED_LAP = 6
 
 
 def same_error(history: Sequence[Call], options: ToolPolicy) -> Finding | None:
@@ -124,9 +125,7 @@ def as_cycle(finding: Finding, history: Sequence[Call], policy: Policy) -> Findi
     """The finding renamed, if it has no more telling code and the history ends in a repeated block of turns."""
     if finding.code not in (Code.NO_PROGRESS, Code.REPEATED_CALL):
         return finding
-    turns = [list(steps) for _, steps in groupby(history, lambda step: step.turn)]
-    # A call with unknown arguments stands for itself.
-    shapes = [{(step.number if step.key is None else step.key, step.result) for step in turn} for turn in turns]
+    turns, shapes = _by_turn(history)
     laps = policy.cycle_threshold
     for length in range(2, min(policy.max_cycle_length, len(turns) // (laps or 1)) + 1):
         block = shapes[-length:]
@@ -143,11 +142,24 @@ def as_cycle(finding: Finding, history: Sequence[Call], policy: Policy) -> Findi
     return finding
 
 
+def on_second_lap(history: Sequence[Call], stale_turns: int, policy: Policy) -> bool:
+    """Whether the stale turns retrace a short cycle. Its lap is awaited, so that the loop can be named for it."""
+    _, shapes = _by_turn(history)
+    lengths = range(stale_turns + 1, min(policy.max_cycle_length, _LONGEST_AWAITED_LAP) + 1)
+    return any(shapes[-stale_turns:] == shapes[-stale_turns - length : -length] for length in lengths)
+
+
 def longest_gap(steps: Sequence[Call], history: Sequence[Call]) -> int:
     """The most fresh calls that came between two of a loop's steps, once it had begun to repeat itself."""
     fresh = [step.number for step in _fresh_between(steps, history)]
     repeats = [step.number for step in steps if step.stale]
     return max((sum(a < number < b for number in fresh) for a, b in pairwise(repeats)), default=0)
+
+
+def _by_turn(history: Sequence[Call]) -> tuple[list[list[Call]], list[set[tuple[int, int | None]]]]:
+    """Each turn's calls, and what turns are compared by. A call with unknown arguments stands for itself."""
+    turns = [list(steps) for _, steps in groupby(history, lambda step: step.turn)]
+    return turns, [{(step.number if step.key is None else step.key, step.result) for step in turn} for turn in turns]
 
 
 def _repeats_of(last: Call, history: Sequence[Call]) -> list[Call]:

@@ -68,6 +68,10 @@ class Rules(ABC):
         """Says that the calls so far are all that the model asked for in this turn."""
         return None
 
+    def conclude(self) -> Finding | None:
+        """Says that the run is over, so that a finding that was waiting for more calls cannot."""
+        return None
+
     @property
     def last(self) -> Call:
         return self._steps[-1]

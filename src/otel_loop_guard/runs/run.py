@@ -176,6 +176,8 @@ class Run:
     def end(self) -> None:
         self.ended = True
         self.close_turn()
+        if (finding := self.rules.conclude()) is not None:
+            self.take(finding, "after")
         if self.loop is not None:
             self.observer.loop_ended(self, self.loop)
         if self.rules.total:

@@ -1,0 +1,27 @@
+"""Reads recorded agent runs: a folder of `*.jsonl.gz` files with one run on each line.
+
+A run has `source`, `success`, `hit_limit` and `steps`. A step has `tool`, `args`, `result`, `error`, and the numbers of
+its `turn` and `user_turn`.
+"""
+
+import gzip
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Run = Step = dict[str, Any]
+
+
+def read_runs(folder: Path) -> list[Run]:
+    runs = []
+    for path in sorted(folder.glob("*.jsonl.gz")):
+        with gzip.open(path, "rt", encoding="utf-8") as lines:
+            runs += [json.loads(line) for line in lines if line.strip()]
+    return runs or sys.exit(f"{folder} holds no runs in *.jsonl.gz files")
+
+
+def by_user_message(run: Run) -> Iterator[list[Step]]:
+    return (list(steps) for _, steps in itertools.groupby(run["steps"], lambda step: step["user_turn"]))

@@ -1,0 +1,131 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from otel_loop_guard import Code, LoopGuard
+from tests.guard.scenarios import HEALTHY, LOOPS, Step, times
+from tests.support.data import records
+from tests.support.rig import Rig
+
+CASES = {case["id"]: case for case in records("cases.jsonl.gz")}
+CONFIG = {"hand_in": {"ignore_args": ["note"]}, "console": {"wait": {"keys": ""}}}
+
+
+def steps_of(turns):
+    return [(number, step) for number, turn in enumerate(turns) for step in (turn if type(turn) is list else [turn])]
+
+
+def refusals(turns, **options):
+    guard, clock, decisions = LoopGuard(preset="balanced", **options), 0, []
+    for turn, step in steps_of(turns):
+        clock += step.pause
+        decisions.append(guard.after_call(step.tool, step.args, step.result, error=step.error, turn=turn, at=clock))
+    return [decision for decision in decisions if not decision.allowed]
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_loops_are_caught(name):
+    assert refusals(LOOPS[name])
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_runs_are_left_alone(name):
+    assert refusals(HEALTHY[name]) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "cycle_length"),
+    [
+        ("exact repeat", Code.STAGNANT_RESULT, None),
+        ("one error, sibling tools", Code.ERROR_LOOP, None),
+        ("overlapping re-reads", Code.NO_PROGRESS, None),
+        ("cycle of two", Code.CYCLE_DETECTED, 2),
+        ("edit and revert", Code.CYCLE_DETECTED, 4),
+        ("cycle of five", Code.CYCLE_DETECTED, 5),
+    ],
+)
+def test_a_loop_has_the_most_telling_code(name, code, cycle_length):
+    first = refusals(LOOPS[name])[0]
+    assert (first.code, first.cycle_length) == (code, cycle_length)
+
+
+def first_flag(case, **options):
+    guard, user_turn = LoopGuard(preset="balanced", **options), None
+    for number, step in enumerate(case["steps"], 1):
+        if step["user_turn"] != user_turn:
+            user_turn = step["user_turn"]
+            guard.reset()
+        details = {name: step[name] for name in ("error", "turn", "at")}
+        if not guard.after_call(step["tool"], step["args"], step["result"], **details).allowed:
+            return number
+    return None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_cases_after_public_bug_reports(name):
+    case = CASES[name]
+    flag = first_flag(case, tools=CONFIG if "needs_config" in case else {})
+    assert flag is None if case["expect"] == "clean" else case["loop_from"] <= flag <= case["flag_by"]
+
+
+def test_a_decision_says_which_rule_which_calls_and_what_to_try():
+    decision = refusals([Step("open", {}, "Ticket T-52"), *LOOPS["exact repeat"]])[0]
+    assert decision.reason == "search gave the same result for the same arguments 3 times running (calls 2-4)."
+    assert "change the arguments" in decision.suggestion_detail
+
+
+def test_before_call_refuses_only_a_call_that_has_stagnated():
+    guard = LoopGuard(preset="balanced")
+    for _ in range(3):
+        assert guard.before_call("search", {}).allowed
+        guard.after_call("search", {}, "No results")
+    assert guard.before_call("search", {}).code is Code.REPEATED_CALL
+    assert guard.before_call("search", {"q": "other"}).allowed
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        {"search": {"ignore": True}},
+        {"se*": {"wait": True}},
+        {"search": {"stagnation_threshold": 7}},
+        {"*": {"stagnation_threshold": 2}, "search": {"stagnation_threshold": 7}},
+    ],
+)
+def test_a_tool_can_be_excused(tools):
+    assert refusals(LOOPS["exact repeat"], tools=tools) == []
+    assert refusals(LOOPS["fresh timestamp"], tools=tools)
+
+
+def test_fields_of_a_result_can_be_ignored():
+    turns = times(6, lambda n: Step("status", {}, {"state": "failed to start", "meta": {"views": n}}))
+    assert refusals(turns) == []
+    assert refusals(turns, tools={"status": {"ignore_result_fields": ["views"]}})
+
+
+steps = st.builds(
+    Step, st.sampled_from(["a", "b"]), st.integers(0, 2), st.sampled_from(["ok", "x" * 30]), st.booleans()
+)
+
+
+@given(st.lists(steps, max_size=40))
+def test_a_run_in_which_every_result_is_new_is_never_a_loop(run):
+    assert refusals([step._replace(result=f"{step.result}\nrow {n}", error=False) for n, step in enumerate(run)]) == []
+
+
+@given(st.lists(steps, max_size=30), steps)
+def test_whatever_came_before_a_call_repeated_for_ever_is_caught(run, step):
+    guard = LoopGuard(preset="balanced")
+    decisions = [guard.after_call(s.tool, s.args, s.result, error=s.error) for s in [*run, *[step] * 5]]
+    assert not decisions[-1].allowed
+
+
+@given(st.lists(steps | st.builds(Step, st.just("c"), st.integers(), st.text("xy\n", min_size=300)), max_size=25))
+def test_spans_and_direct_calls_get_the_same_first_verdict(run):
+    guard, rig = LoopGuard(preset="balanced"), Rig(keep_spans=False)
+    with rig.agent():
+        for step in run:
+            rig.model()
+            rig.tool(step.tool, {"n": step.args}, step.result, error="" if step.error else None)
+    decisions = [guard.after_call(s.tool, {"n": s.args}, s.result, error=s.error) for s in run]
+    assert rig.codes()[:1] == [decision.code for decision in decisions if not decision.allowed][:1]
