@@ -30,7 +30,7 @@ from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.processor import LoopGuardSpanProcessor
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.log import logger
-from otel_loop_guard.telemetry.sdk_logs import BatchLogRecordProcessor, LoggerProvider
+from otel_loop_guard.telemetry.sdk import BatchLogRecordProcessor, LoggerProvider, otlp_exporter
 
 _SHOWN = (catalog.TOOL_CALLS, catalog.LOOPS, catalog.WASTED_CALLS, catalog.WASTED_DURATION, catalog.WASTED_TOKENS)
 _SECONDS_BETWEEN_SAVED_ROUNDS = 300
@@ -85,15 +85,15 @@ def _providers(
             raise ValueError(f"cannot write {arguments.save}: {error.strerror}") from None
         tracer_provider.add_span_processor(SimpleSpanProcessor(_JsonLines(file)))
     if arguments.endpoint:
-        from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
-        from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
         base = arguments.endpoint.rstrip("/").removesuffix("/v1/traces")
-        tracer_provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{base}/v1/traces")))
+
+        def exporter(name: str) -> Any:
+            return otlp_exporter(name, "http", f"{base}/v1/{name}")
+
+        tracer_provider.add_span_processor(BatchSpanProcessor(exporter("traces")))
         if arguments.in_process:
-            readers.append(PeriodicExportingMetricReader(OTLPMetricExporter(f"{base}/v1/metrics"), 5000))
-            logger_provider.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter(f"{base}/v1/logs")))
+            readers.append(PeriodicExportingMetricReader(exporter("metrics"), 5000))
+            logger_provider.add_log_record_processor(BatchLogRecordProcessor(exporter("logs")))
     meter_provider = MeterProvider(readers, resource, shutdown_on_exit=False)
     for provider in (meter_provider, logger_provider, tracer_provider):
         stack.callback(provider.shutdown)

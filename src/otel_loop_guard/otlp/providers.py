@@ -1,6 +1,5 @@
 """Where the metrics and events of `serve` go: a Prometheus page, and OTLP if an endpoint is set."""
 
-import importlib
 import os
 import uuid
 from typing import Any
@@ -11,9 +10,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
 
-from otel_loop_guard.telemetry.sdk_logs import BatchLogRecordProcessor, LoggerProvider
-
-_EXPORTERS = {"METRICS": ("metric_exporter", "OTLPMetricExporter"), "LOGS": ("_log_exporter", "OTLPLogExporter")}
+from otel_loop_guard.telemetry.sdk import BatchLogRecordProcessor, LoggerProvider, otlp_exporter
 
 
 def providers() -> tuple[MeterProvider, LoggerProvider]:
@@ -43,6 +40,4 @@ def _otlp_exporter(signal: str) -> Any:
     protocol = setting("PROTOCOL") or ("grpc" if is_grpc else "http/protobuf")
     if protocol not in ("grpc", "http/protobuf"):
         raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r}")
-    module, name = _EXPORTERS[signal]
-    package = f"opentelemetry.exporter.otlp.proto.{protocol.partition('/')[0]}"
-    return getattr(importlib.import_module(f"{package}.{module}"), name)()
+    return otlp_exporter(signal.lower(), protocol.partition("/")[0])

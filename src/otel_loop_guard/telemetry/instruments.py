@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
-from opentelemetry import metrics
+from opentelemetry import metrics, trace
+from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
 
 from otel_loop_guard.guard.decision import LOOP_CODES, Code
@@ -28,6 +29,8 @@ OVERFLOW = "_other"
 _MOST_AGENTS = 100
 _MOST_TOOLS = 275
 _MOST_SERIES = 1700
+
+_NO_SPAN = trace.set_span_in_context(trace.INVALID_SPAN, Context())  # Or a zero would get the current span as exemplar.
 
 Labels = tuple[Any, ...]
 """The values of a metric's attributes, in the catalog's order. `None` leaves one out."""
@@ -157,7 +160,7 @@ class Instruments:
 
     def zero_loops(self, tool: Labels) -> None:
         for code in LOOP_CODES:
-            self.loops.add(0, attributes(catalog.LOOPS, (*tool, code.value)))
+            self.loops.add(0, attributes(catalog.LOOPS, (*tool, code.value)), _NO_SPAN)
 
     def _passed(self) -> list[tuple[Labels, int]]:
         tools = [tool for agent in self._agents.copy().values() for tool in agent.tools.copy().values()]

@@ -1,0 +1,43 @@
+"""Every recording gives its expected verdict, from a file and live alike."""
+
+import pytest
+
+from otel_loop_guard.dialects import DIALECTS
+from tests.dialects.recordings import EXPECTED, FOLDER, audit, replay, spans_of
+from tests.support.rig import Rig
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_from_a_file(name):
+    report = audit(FOLDER / name)
+    loops = [loop for run in report["runs"] for loop in run["loops"]]
+    found = {**report["summary"], **(loops[0] if loops else {}), "loop": bool(loops)}
+    assert {key: found.get(key) for key in EXPECTED[name]} == EXPECTED[name]
+    assert len(loops) <= 1
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_live_as_from_a_file(name):
+    rig, report = Rig(keep_spans=False), audit(FOLDER / name)
+    blank = name.startswith(("langchain-openinference", "llama-index"))
+    replay(spans_of(name), rig.provider, blank_until_end=blank)
+    rig.processor.shutdown()
+    assert rig.codes() == [loop["code"] for run in report["runs"] for loop in run["loops"]]
+    for total in ("tool_calls", "runs", "wasted_calls", "wasted_tokens"):
+        assert rig.total(f"loop_guard.{total.replace('wasted_', 'wasted.')}") == report["summary"][total], total
+    assert rig.total("loop_guard.errors") == 0
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "nocontent" in name])
+def test_hidden_content_comes_with_its_switch(name):
+    [warning] = audit(FOLDER / name)["warnings"]
+    assert warning["kind"] == "no_arguments"
+    assert "To record them, " in warning["message"]
+
+
+def test_every_dialect_reads_a_tool_call():
+    spans = [span for name in EXPECTED if "stuck" in name for span in spans_of(name)]
+    unrecorded = {"monocle", "pydantic_ai"}  # See test_unrecorded.py.
+    for dialect in DIALECTS:
+        readings = [dialect.read(span) for span in spans if not span.attributes.keys().isdisjoint(dialect.markers)]
+        assert dialect.name in unrecorded or any(reading and reading.tool for reading in readings), dialect.name

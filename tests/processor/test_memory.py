@@ -1,0 +1,36 @@
+import json
+import os
+
+from opentelemetry import trace
+
+from otel_loop_guard.config import DEFAULTS
+from tests.support.process import python
+from tests.support.programs import need_module
+from tests.support.rig import Rig
+
+# The million takes minutes, so outside CI both it and the caps are scaled down.
+TRACES, MAX_RUNS = (
+    (1_000_000, DEFAULTS["max_runs"]) if os.environ.get("LOOP_GUARD_TESTS_REQUIRE_ALL") else (20_000, 500)
+)
+
+
+def test_memory_levels_off_evictions_are_counted_and_an_active_loop_is_still_caught():
+    need_module("resource")
+    report = json.loads(python("-m", "tests.processor.flood", TRACES, MAX_RUNS).stdout)
+    *_, before, last = report["megabytes"]
+    assert last < min(150, 1.05 * before)
+    assert min(report["runs"], report["spans"]) > 0
+    assert (report["codes"], report["errors"]) == (["STAGNANT_RESULT"], 0)
+
+
+def test_long_runs_share_one_cap_and_their_loops_are_still_caught():
+    rig = Rig(keep_spans=False, max_runs=20)
+    contexts = [trace.set_span_in_context(rig.tracer.start_span("run")) for _ in range(20)]
+    for number in range(2000):
+        result = "\n".join(f"{number}:{line}" for line in range(100))
+        rig.tool("read", {"page": number}, result, context=contexts[number % 20])
+    for _ in range(4):
+        rig.tool(context=contexts[0])
+    assert rig.total("loop_guard.evictions", reason="lines") > 0
+    assert sum(run.rules.weight() for run in rig.processor._tracker.table.runs.values()) <= 100_000
+    assert rig.codes() == ["STAGNANT_RESULT"]
