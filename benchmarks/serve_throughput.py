@@ -201,10 +201,8 @@ def memory() -> None:
             send(batch)
         serve.wait_for(OPEN_RUNS * 3 * TURNS)
         runs = serve.total("loop_guard_run_active")
-        print(
-            f"memory: {idle:.0f} MB idle, and {(serve.megabytes() - idle) * 1000 / runs:.1f} KB for each of {runs:,.0f} "
-            f"open runs of {3 * TURNS} spans"
-        )
+        each = (serve.megabytes() - idle) * 1000 / runs
+        print(f"memory: {idle:.0f} MB idle, and {each:.1f} KB for each of {runs:,.0f} open runs of {3 * TURNS} spans")
 
 
 def main() -> int:

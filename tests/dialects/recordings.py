@@ -36,7 +36,10 @@ def replay(spans, provider, blank_until_end=False):
     """
     # At equal times, parents start first and end last: a recording lists spans as they ended.
     moments = [(span.start, 1, -order, span) for order, span in enumerate(spans)]
-    moments += [(max(span.end, span.start + 1), 0, order, span) for order, span in enumerate(spans)]
+    ends = {span.span_id: max(span.end, span.start + 1) for span in spans}
+    for span in spans:  # JavaScript's clock can date a parent's end just before its child's.
+        ends[span.parent_id] = max(ends.get(span.parent_id, 0), ends[span.span_id])
+    moments += [(ends[span.span_id], 0, order, span) for order, span in enumerate(spans)]
     started = {}
     for _, starts, _, span in sorted(moments, key=lambda moment: moment[:3]):
         if starts:

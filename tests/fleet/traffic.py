@@ -16,14 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
-try:
-    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
-    from opentelemetry.sdk.logs import LoggerProvider
-    from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
-except ImportError:  # Before SDK 1.46.
-    from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
-    from opentelemetry.sdk._logs import LoggerProvider
-    from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from otel_loop_guard.telemetry.sdk import BatchLogRecordProcessor, LoggerProvider, otlp_exporter
 
 MODEL_SECONDS = 0.002
 TOOL_SECONDS = 0.001
@@ -83,7 +76,7 @@ class Application:
         reader = PeriodicExportingMetricReader(OTLPMetricExporter(f"{url}/v1/metrics"), export_interval_millis=500)
         self.meters = MeterProvider([reader], resource, shutdown_on_exit=False)
         loggers = LoggerProvider(resource, shutdown_on_exit=False)
-        loggers.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter(f"{url}/v1/logs")))
+        loggers.add_log_record_processor(BatchLogRecordProcessor(otlp_exporter("logs", "http", f"{url}/v1/logs")))
         guard = LoopGuardSpanProcessor(meter_provider=self.meters, logger_provider=loggers, **options)
         self._tracers.add_span_processor(guard)
         self._providers += [self.meters, loggers]

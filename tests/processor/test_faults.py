@@ -205,13 +205,14 @@ def test_an_open_run_keeps_no_content():
     with rig.agent():
         rig.turns(4, args={"key": SECRET}, result=f"{SECRET}\n" * 100)
         rig.turns(1, "other", args={"key": SECRET}, result=f"{SECRET} and more\n" * 100)
-        seen, waiting = set(), [run.rules for run in rig.processor._tracker.table.runs.values()]
+        [run] = rig.processor._tracker.table.runs.values()
+        seen, waiting = set(), [run.rules]
         while waiting:
             if id(item := waiting.pop()) not in seen and not callable(item):
                 seen.add(id(item))
                 assert not isinstance(item, str | bytes) or SECRET not in repr(item)
                 waiting += gc.get_referents(item) + [getattr(item, n) for n in getattr(item, "__struct_fields__", ())]
-    assert id(next(iter(rig.processor._tracker.table.runs.values())).rules.last.result) in seen
+    assert id(run.rules.last.result) in seen
 
 
 def test_a_processor_that_is_let_go_of_is_freed_and_its_thread_is_a_daemon():

@@ -1,0 +1,78 @@
+"""The HTML report, in a real browser."""
+
+import pytest
+
+from tests.audit.browser import Browser
+from tests.support.programs import need_program
+from tests.support.traces import SECOND, START, STUCK, Call, otlp_lines, run, sample, trace_id
+
+BACKGROUND = "getComputedStyle(document.body).backgroundColor + getComputedStyle(document.documentElement).background"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    browser = Browser(need_program("chromium", "chromium-browser", "google-chrome"), tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def show(audit, browser, tmp_path):
+    def show(traces, *flags, **how):
+        assert audit(otlp_lines(traces), "--output", "report.html", *flags).code == 0
+        browser.open(tmp_path / "report.html", **how)
+        return browser
+
+    yield show
+    assert browser.requests() == [(tmp_path / "report.html").as_uri()]
+    assert browser.errors() == []
+
+
+def test_it_shows_the_verdict_the_offenders_and_a_strip_for_each_run(show):
+    page = show(sample())
+    assert page.each("h1") == ["3 of 4 runs looped"]
+    assert page.each("#offenders code") == ["plan -> act", "search", "fetch"]
+    assert ["".join(strip.split()) for strip in page.each(".strip")] == ["AB" * 5, "A" * 5, "A" * 4]
+    colours = page.each(".run:first-child .strip .call", "computedStyleMap().get('background-color').toString()")
+    assert colours == colours[:2] * 5
+    assert colours[0] != colours[1]
+    assert len(page.each(".strip .flagged")) == 3
+    assert page.each("#chart .bucket")
+
+
+def test_runs_can_be_filtered_by_words_or_by_offender(show):
+    page = show(sample())
+    page.type("#filter", "error FETCH")
+    assert page.each(".heading code") == [trace_id(3)]
+    page.type("#filter", " ")
+    page.click("#offenders tbody tr:nth-child(2) button")
+    assert (page.each(".heading code"), page.each("#matches")) == ([trace_id(1)], ["1 of 3 match"])
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(show):
+    light = show(sample()).evaluate(BACKGROUND)
+    page = show(sample(), theme="dark")
+    assert page.evaluate(BACKGROUND) != light
+    page.click("#theme")
+    assert page.evaluate(BACKGROUND) == light
+
+
+def test_text_from_traces_stays_text(show):
+    text = "</script><img src=x onerror='document.title=1'><!-- {{ 7*7 }}"
+    page = show([run(1, [Call(text, {"q": 1}, text)] * 4, text, text)], "--include-content")
+    assert page.evaluate("document.images.length") == 0
+    assert page.each("#offenders code") == page.each("pre[data-label=result]") == [text]
+
+
+def test_it_fits_a_phone_and_gives_the_verdict_without_scripts(show):
+    assert show(sample(), width=380).evaluate("document.documentElement.scrollWidth") <= 380
+    assert show(sample(), scripts=False).each("#offenders code") == ["plan -> act", "search", "fetch"]
+
+
+def test_of_ten_thousand_looping_runs_it_draws_a_few_and_finds_any(show):
+    page = show(run(n, STUCK[:3], f"agent {n % 300}", start=START + 9 * n * SECOND) for n in range(10_000))
+    assert page.evaluate("document.querySelectorAll('*').length") < 10_000
+    page.click("#more-runs")
+    assert len(page.each(".run")) == 100
+    page.type("#filter", trace_id(9876))
+    assert page.each(".heading code") == [trace_id(9876)]
