@@ -1,4 +1,4 @@
-"""Where the repository's files are, and the programs that `.ci/install-fleet-tools` provides. Nothing is built here."""
+"""Where the repository's files are, and the programs that `.ci/install-tools` provides. Nothing is built here."""
 
 import hashlib
 import os
@@ -46,4 +46,4 @@ def environment(extra=None):
 def _cached(kind, source, what):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "otel-loop-guard")
     path = cache / f"{kind}-{hashlib.sha256(source.read_bytes()).hexdigest()[:16]}"
-    return path if path.exists() else missing(f"{what} (see .ci/install-fleet-tools)")
+    return path if path.exists() else missing(f"{what} (see .ci/install-tools)")

@@ -130,12 +130,13 @@ def as_cycle(finding: Finding, history: Sequence[Call], policy: Policy) -> Findi
     for length in range(2, min(policy.max_cycle_length, len(turns) // (laps or 1)) + 1):
         block = shapes[-length:]
         if shapes[-length * laps :] == block * laps and block != block[:1] * length:
-            while shapes[-length * (laps + 1) :] == block * (laps + 1):
-                laps += 1
-            calls = sum(map(len, turns[-length:]))
+            first = len(turns) - length * laps
+            while first and shapes[first - 1] == shapes[first - 1 + length]:
+                first -= 1
+            calls, laps = sum(map(len, turns[-length:])), (len(turns) - first) // length
             if finding.rule is Rule.ENDLESS_WAIT:
                 return msgspec.structs.replace(finding, code=Code.CYCLE_DETECTED, cycle_length=calls)
-            steps = {step.number: step for turn in [finding.steps, *turns[-length * laps :]] for step in turn}
+            steps = {step.number: step for turn in [finding.steps, *turns[first:]] for step in turn}
             return Finding(
                 Code.CYCLE_DETECTED, Rule.CYCLE, finding.tool, laps, [steps[n] for n in sorted(steps)], calls
             )
