@@ -26,8 +26,8 @@ VERSION = metadata.version("otel-loop-guard")
 OVERFLOW = "_other"
 
 # The SDK allows an instrument 2,000 series. `loops` has the most: five for each tool, and for each agent's overflow.
-_MOST_AGENTS = 100
-_MOST_TOOLS = 275
+MOST_AGENTS = 100
+MOST_TOOLS = 275
 _MOST_SERIES = 1700
 
 _NO_SPAN = trace.set_span_in_context(trace.INVALID_SPAN, Context())  # Or a zero would get the current span as exemplar.
@@ -134,7 +134,7 @@ class Instruments:
         """The agent's series. They begin at zero, since a counter first seen at 1 shows no increase."""
         if (series := self._agents.get((service, agent))) is not None:
             return series
-        if len(self._agents) >= _MOST_AGENTS and (service, agent) != (OVERFLOW, OVERFLOW):
+        if len(self._agents) >= MOST_AGENTS and (service, agent) != (OVERFLOW, OVERFLOW):
             return self.agent(OVERFLOW, OVERFLOW)
         series = self._agents[service, agent] = AgentSeries(service, agent)
         for outcome in catalog.OUTCOMES:
@@ -147,7 +147,7 @@ class Instruments:
 
     def tool(self, series: AgentSeries, tool: str) -> tuple[Labels, bool]:
         """The labels for one of the agent's tools, and whether they are new."""
-        if tool not in series.tools and self._tools >= _MOST_TOOLS:
+        if tool not in series.tools and self._tools >= MOST_TOOLS:
             tool = OVERFLOW
         if tool in series.tools:
             return series.tools[tool].labels, False
