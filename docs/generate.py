@@ -65,11 +65,12 @@ All but the last three also have the attributes `loop_guard.service` and `gen_ai
 
 {metrics}
 
-- `loop_guard.content` is `full`, `partial` or `none`. `loop_guard.outcome` is `clean`, `recovered`, `stuck` or `halted`.
+- `loop_guard.content` is `full`, `partial` or `none`.
+- `loop_guard.outcome` is `clean`, `recovered`, `stuck` or `halted`.
 - `loop_guard.decisions` has no tool where the code is `OK`. `loop_guard.loops` has exemplars that lead to the span.
 - The buckets of `loop_guard.loop.length` end at {buckets}.
-- An agent with no name is `unknown`. Past {agents} agents or {tools} tools, further names are `_other`, so that no
-  instrument reaches the SDK's limit of 2,000 series. Ids and content are never attributes.
+- An agent with no name is `unknown`. Past {agents} agents or {tools} tools, further names are `_other`, so that
+  no instrument reaches the SDK's limit of 2,000 series. Ids and content are never attributes.
 - An agent's series begin at zero with its first call, so that an alert sees its first loop.
 - Prometheus writes dots as underscores and adds the unit and `_total`: `loop_guard_wasted_duration_seconds_total`.
 
