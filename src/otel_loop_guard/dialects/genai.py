@@ -3,6 +3,10 @@
 from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, tokens
 from otel_loop_guard.guard.content import UNKNOWN
 
+CONTENT = "gen_ai.tool.name", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
+UNUSUAL = "mcp.method.name", "error.type"
+"""A tool span that has none of these, and all of `CONTENT`, says no more than that."""
+
 _TOOL_OPERATIONS = ("execute_tool", "tool_call")
 _AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
@@ -35,6 +39,10 @@ def read(span: SpanView) -> Reading | None:
     if operation in _MODEL_OPERATIONS:
         return Reading(Kind.MODEL, agent=agent, tokens=usage(span))
     return None
+
+
+def switch_for(scope: str) -> str:
+    return _SWITCHES.get(scope, DIALECT.switch)
 
 
 def usage(span: SpanView) -> int:

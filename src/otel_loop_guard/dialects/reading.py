@@ -71,11 +71,13 @@ class Dialect(NamedTuple):
 
 def tokens(values: Any, *names: str) -> int:
     """The sum of these counts, from attributes or from JSON text."""
-    values = parse(values)
-    if not isinstance(values, Mapping):
-        return 0
-    counts: list[Any] = [values.get(name) for name in names]
-    return sum(int(n) for n in counts if type(n) in (int, float) and 0 < n < 1e12)
+    if type(values) is str:
+        values = parse(values)
+    total = 0
+    for name in names if hasattr(values, "get") else ():
+        if type(count := values.get(name)) in (int, float) and 0 < count < 1e12:
+            total += int(count)
+    return total
 
 
 def event(span: SpanView, name: str) -> Attributes:

@@ -8,6 +8,7 @@ import string
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_NEWLINE = ord("\n")  # Given bytes to look for, `in` first raises and catches an error. `find` does not.
 _BRIEF = 24
 _ONE_SENTENCE = 120
 
@@ -33,11 +34,11 @@ def is_brief(text: bytes, value: Any) -> bool:
     """Whether different work could well get this same answer."""
     if len(text) <= _BRIEF:
         return True
-    if len(text) > _ONE_SENTENCE or b"[]" in text:  # an empty list says that nothing was found
+    if len(text) > _ONE_SENTENCE or text.find(b"[]") >= 0:  # an empty list says that nothing was found
         return False
     if type(value) is dict and sum(len(str(item).strip()) for item in value.values()) <= _BRIEF:
         return True
-    return b"\n" not in text.strip() and ends_in_success(text)
+    return _NEWLINE not in text.strip() and ends_in_success(text)
 
 
 def ends_in_success(text: bytes) -> bool:
@@ -53,7 +54,7 @@ def ends_in_success(text: bytes) -> bool:
 
 def error_message(text: bytes, tool: str) -> bytes | None:
     """An error without its traceback and the tool's name, or `None` if it says no more than that the call failed."""
-    if b"Traceback" in text or b" at " in text:
+    if text.find(b"Traceback") >= 0 or text.find(b" at ") >= 0:
         text = _TRACEBACK.sub(b"", text)
     text = text.replace(tool.encode("utf-8", "surrogatepass"), b"") if len(tool) > 2 else text
     return None if _is_generic(text) else text
@@ -61,7 +62,7 @@ def error_message(text: bytes, tool: str) -> bytes | None:
 
 def error_kind(message: bytes, args: Any) -> bytes | None:
     """What a one-line error says before it quotes anything, the call's arguments included."""
-    if len(message) > 600 or b"\n" in message.strip():
+    if len(message) > 600 or _NEWLINE in message.strip():
         return None
     for _, argument in zip(range(16), _strings(args), strict=False):
         if 2 < len(argument) <= len(message):

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from otel_loop_guard.guard import patterns
 from otel_loop_guard.guard.call import MOST_STRAY_TIMES, Call, drop_content
 from otel_loop_guard.guard.decision import Code
+from otel_loop_guard.guard.masking import may_have_times
 from otel_loop_guard.guard.options import Policy, ToolPolicy
 from otel_loop_guard.guard.rules import CALL_WEIGHT, Finding, Rule, Rules
 
@@ -72,7 +73,7 @@ class BalancedRules(Rules):
         self._turn = 1
         self._stale_turns = 0
         # Call numbers
-        self._admit_below = 0
+        self._admit_below = min(_STEPS_KEPT, policy.max_calls or _STEPS_KEPT)
         self._turn_start = 1
         self._last_fresh = self._last_stale = self._last_wait = 0
 
@@ -96,18 +97,21 @@ class BalancedRules(Rules):
             and not (call.waits or call.key in self._calls or call.key is None)
         ):
             lines.update(call.lines)
-            if len(lines) - known > MOST_STRAY_TIMES:
+            new, count = len(lines) - known, len(call.lines)
+            if new > MOST_STRAY_TIMES or (
+                new and (count <= MOST_STRAY_TIMES or (call.long_text and not may_have_times(call.long_text)))
+            ):
                 self.total = self._last_fresh = call.number = self.total + 1
                 if begins_turn:
                     self._turn += 1
                     self._turn_start = self.total
                     self._stale_turns = 0
-                call.turn, call.line_count, call.lines = self._turn, len(call.lines), ()
+                call.turn, call.line_count, call.lines = self._turn, count, ()
                 call.long_text = None
                 self._calls[call.key] = call.result
                 self._steps.append(call)
                 return True
-            call.new_lines = len(lines) - known
+            call.new_lines = new
         return False
 
     def after(self, call: Call) -> Finding | None:

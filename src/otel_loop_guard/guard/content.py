@@ -136,14 +136,14 @@ def _lay_out(value: Any, label: bytes, pieces: list[bytes]) -> None:
         pieces.append(canonical(value))
         return
     written = canonical(value)
-    has_lines = b"\\n" in written
+    has_lines = written.find(b"\\n") >= 0
     if type(value) is list and value:
         if has_lines:
             for item in value:
                 _lay_out(item, label, pieces)
         else:
             pieces.append(label + _encoder.encode_lines(value)[:-1].replace(b"\n", b"\n" + label))
-    elif type(value) is dict and (has_lines or b'":[' in written):
+    elif type(value) is dict and (has_lines or written.find(b'":[') >= 0):
         fields = {}
         for key in sorted(value):
             item = value[key]

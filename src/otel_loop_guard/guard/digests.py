@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from io import BytesIO
 from typing import Any
 
 import msgspec
@@ -39,14 +40,14 @@ def recorded_call(policy: Policy, options: ToolPolicy, args: Any, result: Any, f
         try:
             if args[0] == "{" and not ("REDACTED" in args or "[Scrubbed" in args or "sleep" in args or "wait" in args):
                 key = digest(encode_json(decode_json(args)), options.seed)
-                text = result.encode()
                 if (
-                    SHORT < len(text) <= CLOSE_LOOK
-                    and not result.startswith(JSON_OPENINGS)
-                    and b"truncated" not in text[-64:].lower()
-                    and NOTICE not in result
+                    SHORT < len(result) <= CLOSE_LOOK
+                    and not (result[0] in '{["' and result.startswith(JSON_OPENINGS))
+                    and not ("runcated" in (tail := result[-64:]) or "RUNCATED" in tail)
+                    and not (tail[-1] == "." and NOTICE in result)
+                    and len(text := result.encode()) <= CLOSE_LOOK
                 ):
-                    return Call(options.name, key, digest(text), [*map(digest, text.split(b"\n"))], text)
+                    return Call(options.name, key, digest(text), [*map(digest, BytesIO(text + b"\n"))], text)
                 return _answer(policy, Call(options.name, key), args, parse(result))
         except (ValueError, IndexError, RecursionError):
             pass
@@ -94,7 +95,7 @@ def _request(policy: Policy, options: ToolPolicy, args: Any, write: Callable[[An
 
 
 def _sleeps(arguments: bytes) -> bool:
-    if b"sleep" not in arguments and b"wait" not in arguments:
+    if arguments.find(b"sleep") < 0 and arguments.find(b"wait") < 0:
         return False
     return _SLEEP.search(arguments.replace(b"'", b'"').replace(b"\\n", b" ")) is not None
 
@@ -126,7 +127,7 @@ def _answer(policy: Policy, call: Call, args: Any, value: Any) -> Call:
 
     text = as_lines(value)
     call.result = digest(text)
-    call.lines = [*map(digest, text.split(b"\n"))]
+    call.lines = [*map(digest, BytesIO(text + b"\n"))]  # twice as fast as `split`
     if len(text) > SHORT and not call.failed:
         call.long_text = text
         return call

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.dialects import DIALECTS, mapped
+from otel_loop_guard.dialects import DIALECTS, genai, mapped
 from otel_loop_guard.dialects.reading import Attributes, Dialect, Kind, Reading, SpanView, event
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
@@ -52,17 +52,24 @@ _TOOL = Kind.TOOL
 
 class FactReader:
     def __init__(self, policy: Policy, names: mapped.AttributeNames | None, include_content: bool) -> None:
-        self._policy = policy
+        self.policy = policy
         self._include_content = include_content
         dialects = (mapped.dialect(names), *DIALECTS) if names else DIALECTS
         self.markers = frozenset(marker for dialect in dialects for marker in dialect.markers)
         """An ended span with none of these attributes is of no interest, which is true of most."""
+        self.unusual_markers = frozenset(
+            (*genai.UNUSUAL, *(m for d in dialects[: dialects.index(genai.DIALECT)] for m in d.markers))
+        )
         self._scopes = frozenset(scope for dialect in dialects for scope in dialect.scopes)
         self._dialects_for = lru_cache(maxsize=256)(partial(_dialects_for, dialects))
-        self._options_for = lru_cache(maxsize=1024)(partial(_options_for, policy))
+        self.options_for = lru_cache(maxsize=1024)(partial(_options_for, policy))
 
     def may_matter(self, scope: str, attributes: Attributes) -> bool:
         return not self.markers.isdisjoint(attributes) or scope in self._scopes
+
+    def genai_source(self, scope: str) -> int | None:
+        """The `source` of the scope's plain GenAI spans, unless there is more to do with them than digest them."""
+        return None if scope in self._scopes or self._include_content else hash((scope, genai.DIALECT.name))
 
     def read(self, span: SpanView, ended: bool = True, cut_at: int | None = None) -> Facts:
         """`cut_at` is the length to which the SDK silently cuts strings, if that is known."""
@@ -75,7 +82,7 @@ class FactReader:
             facts = Facts(reading.kind, source, clean_name(reading.tool), tokens=reading.tokens)
         else:
             tool = reading.tool
-            options = self._options_for(tool if type(tool) is str and len(tool) <= _LONGEST_NAME else clean_name(tool))
+            options = self.options_for(tool if type(tool) is str and len(tool) <= _LONGEST_NAME else clean_name(tool))
             if options is None:
                 return _IGNORED
             args, result = reading.args, reading.result
@@ -83,7 +90,7 @@ class FactReader:
                 result = _error_text(span, result)
             if cut_at is not None:
                 args, result = [UNKNOWN if type(v) is str and len(v) == cut_at else v for v in (args, result)]
-            call = recorded_call(self._policy, options, args, result, failed)
+            call = recorded_call(self.policy, options, args, result, failed)
             facts = Facts(_TOOL, source, call.tool, call)
             if call.key is None or call.result is None:
                 facts.switch = reading.switch or dialect.switch

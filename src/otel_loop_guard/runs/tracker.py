@@ -69,14 +69,18 @@ class Tracker:
 
     def add_to(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
         """Adds a call whose run is known."""
+        call: Call = facts.call  # type: ignore[assignment]
+        if run.twins.is_second(facts, call, start, end):
+            self._observer.span_seen("duplicate")
+        else:
+            self.judge(run, call, facts, span_id, start, end, now)
+
+    def judge(self, run: TracedRun, call: Call, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
+        """Adds a call whose run is known, and that has no twin."""
         if end - run.last_end > self._idle_nanoseconds or run.ended:
             run = self._renew(run, now)
         if end > run.last_end:
             run.last_end = end
-        call: Call = facts.call  # type: ignore[assignment]
-        if run.twins.is_second(facts, call, start, end):
-            self._observer.span_seen("duplicate")
-            return
         turns = run.turns
         begins_turn = turns.begins_turn(start, end, call.failed)
         call.at = turns.clock

@@ -30,7 +30,7 @@ class Turns:
 
     def __init__(self) -> None:
         self.bill: Bill | None = None
-        self.clock = 0.0
+        self.clock = 0
         """The last call's start in seconds, on a clock that stops while the model thinks or a call is failing."""
         self._began = -1
         self._busy_until = 0
@@ -71,7 +71,7 @@ class Turns:
                 self.bill, self._unbilled = Bill(self._unbilled), 0
         if begins:
             self._began = start
-        self.clock = (start - self._idle) / 1e9
+        self.clock = (start - self._idle) // 1_000_000_000
         if end > busy_until:
             self._busy_until = end
             if failed:

@@ -34,10 +34,10 @@ class _Seen(msgspec.Struct, gc=False):
 class Twins:
     """The recent calls of one trace."""
 
-    __slots__ = ("_muted", "_recent", "_source")
+    __slots__ = ("_muted", "_recent", "only_source")
 
     def __init__(self, source: int) -> None:
-        self._source: int | None = source
+        self.only_source: int | None = source
         """`None` once a second instrumentation has been seen."""
         self._recent: list[_Seen] = []
         self._muted: tuple[tuple[int, str], ...] = ()
@@ -49,8 +49,8 @@ class Twins:
         span ends first.
         """
         seen, recent = _Seen(facts.source, call.tool, start, end, facts.call_id, call.key), self._recent
-        if facts.source != self._source:
-            self._source = None
+        if facts.source != self.only_source:
+            self.only_source = None
             if (seen.source, seen.tool) in self._muted:
                 return True
             for first in reversed(recent):

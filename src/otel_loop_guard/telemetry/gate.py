@@ -17,26 +17,23 @@ class Gate:
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._lock = threading.RLock()
-        self._busy = False
+        self.lock = threading.RLock()
+        self.busy = False
 
     def do(self, work: Callable[..., object], *args: Any) -> list[Notice] | None:
         reporter = self._reporter
-        with self._lock:
-            if self._busy:
+        with self.lock:
+            if self.busy:
                 reporter.outbox.append(partial(self.do_and_deliver, work, *args))
                 return None
             try:
-                self._busy = True
+                self.busy = True
                 work(*args)
             except Exception as error:
                 reporter.outbox.append(partial(reporter.fault, "internal", error))
             finally:
-                self._busy = False
-            if reporter.outbox:
-                notices, reporter.outbox = reporter.outbox, []
-                return notices
-        return None
+                self.busy = False
+            return reporter.take_outbox() if reporter.outbox else None
 
     def do_and_deliver(self, work: Callable[..., object], *args: Any) -> None:
         if notices := self.do(work, *args):

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -94,7 +94,11 @@ class Reporter(Observer):
         self.instruments.wasted_calls[(*series.labels, None)] += 0
         self.instruments.zero_loops((*series.labels, None))
 
-    def deliver(self, notices: list[Notice], mark: Callable[[Decision], None] | None = None) -> None:
+    def take_outbox(self) -> list[Notice]:
+        notices, self.outbox = self.outbox, []
+        return notices
+
+    def deliver(self, notices: Iterable[Notice], mark: Callable[[Decision], None] | None = None) -> None:
         outer, delivering.now = delivering.now, True
         try:
             for notice in notices:
@@ -131,7 +135,7 @@ class Reporter(Observer):
         self.instruments.evictions[reason,] += 1
 
     def passed(self, run: Run, call: Call, switch: str) -> None:
-        tool = run.note and self._counts_quickly and run.note.series.tools.get(call.tool)
+        tool = self._counts_quickly and (run.note or self._note(run)).series.tools.get(call.tool)
         if tool and not switch and not call.source.claim:
             tool.passed += 1
         else:
