@@ -2,13 +2,12 @@
 
     python benchmarks/serve_throughput.py
 
-A real `serve` with default settings is sent gzipped batches of 512 spans, and its CPU time is counted until it has
+A real `serve` with default settings is sent batches of 512 spans, and its CPU time is counted until it has
 judged them all. Between the batches this process decodes the same protobuf and reads each attribute, so that a busy
-machine slows both alike. Exits 1 if the target is missed. It needs Linux, and the `serve` extra.
+machine slows both alike. Exits 1 under 25%. It needs Linux, and the `serve` extra.
 """
 
 import argparse
-import gzip
 import http.client
 import json
 import os
@@ -147,20 +146,27 @@ class Serve:
         sys.exit("serve did not judge every span")
 
     @contextmanager
-    def over_grpc(self) -> Iterator[Callable[[bytes], object]]:
-        with grpc.insecure_channel(self._grpc, [("grpc.enable_http_proxy", 0)], grpc.Compression.Gzip) as channel:
+    def over_grpc(self, compression: grpc.Compression | None = None) -> Iterator[Callable[[bytes], object]]:
+        with grpc.insecure_channel(self._grpc, [("grpc.enable_http_proxy", 0)], compression) as channel:
             yield channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
 
     @contextmanager
     def over_http(self) -> Iterator[Callable[[bytes], object]]:
         def post(batch: bytes) -> None:
-            headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
-            connection.request("POST", "/v1/traces", gzip.compress(batch, 6), headers)
+            headers = {"Content-Type": "application/x-protobuf"}
+            connection.request("POST", "/v1/traces", batch, headers)
             if (response := connection.getresponse()).read() or response.status != 200:
                 sys.exit(f"serve did not take a whole batch: status {response.status}")
 
         with closing(http.client.HTTPConnection(self._http)) as connection:
             yield post
+
+
+TRANSPORTS = {
+    "gRPC": Serve.over_grpc,
+    "HTTP": Serve.over_http,
+    "gRPC with gzip, which decoding alone is spared": lambda serve: serve.over_grpc(grpc.Compression.Gzip),
+}
 
 
 @contextmanager
@@ -179,7 +185,7 @@ def started(*flags: str) -> Iterator[Serve]:
 
 def throughput(transport: str, traffic: list[bytes], runs: int) -> float:
     spans, bare = runs * SPANS_PER_RUN, 0.0
-    with started() as serve, serve.over_grpc() if transport == "gRPC" else serve.over_http() as send:
+    with started() as serve, TRANSPORTS[transport](serve) as send:
         began = serve.cpu_seconds()
         for batch in traffic:
             send(batch)
@@ -188,7 +194,7 @@ def throughput(transport: str, traffic: list[bytes], runs: int) -> float:
         seconds = serve.cpu_seconds() - began
         print(
             f"{transport}: {spans / seconds:,.0f} spans/s per core, against {spans / bare:,.0f} for decoding alone: "
-            f"{bare / seconds:.0%} (target {LEAST_SHARE:.0%}); {serve.total('loop_guard_loops_total'):.0f} loops; "
+            f"{bare / seconds:.0%}; {serve.total('loop_guard_loops_total'):.0f} loops; "
             f"peak {serve.megabytes():.0f} MB"
         )
     return bare / seconds
@@ -211,9 +217,9 @@ def main() -> int:
     runs = parser.parse_args().runs
     traffic = list(batches(runs, ends=True))
     print(f"{runs * SPANS_PER_RUN:,} spans of {sum(map(len, traffic)) / runs / SPANS_PER_RUN:,.0f} bytes on average")
-    shares = [throughput(transport, traffic, runs) for transport in ("gRPC", "HTTP")]
+    shares = [throughput(transport, traffic, runs) for transport in TRANSPORTS]
     memory()
-    return int(min(shares) < LEAST_SHARE)
+    return int(min(shares[:2]) < LEAST_SHARE)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The command line."""
 
 import argparse
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -25,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             settings = config.Settings(options)
         except TypeError as error:
             raise ValueError(error) from None
-        return int(_COMMANDS[arguments.command].run(arguments, settings))
+        with _fewer_collections():
+            return int(_COMMANDS[arguments.command].run(arguments, settings))
     except (ValueError, ImportError) as error:
         message = "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in str(error))
         print(f"otel-loop-guard: {message}", file=sys.stderr)
@@ -35,6 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Spans are held by the thousand and form no cycles, so the default would search them again and again in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -2,8 +2,8 @@
 
 import json
 import logging
-import resource
 import sys
+from pathlib import Path
 
 from opentelemetry import trace
 
@@ -13,7 +13,8 @@ TOOL_NAMES = 100_000
 
 
 def megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    """At its peak. `getrusage` would count the parent process too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def one_trace(rig, number):

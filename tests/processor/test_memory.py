@@ -1,11 +1,12 @@
 import json
 import os
+import sys
 
+import pytest
 from opentelemetry import trace
 
 from otel_loop_guard.config import DEFAULTS
 from tests.support.process import python
-from tests.support.programs import need_module
 from tests.support.rig import Rig
 
 # The million takes minutes, so outside CI both it and the caps are scaled down.
@@ -14,8 +15,8 @@ TRACES, MAX_RUNS = (
 )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_memory_levels_off_evictions_are_counted_and_an_active_loop_is_still_caught():
-    need_module("resource")
     report = json.loads(python("-m", "tests.processor.flood", TRACES, MAX_RUNS).stdout)
     *_, before, last = report["megabytes"]
     assert last < min(150, 1.05 * before)

@@ -7,6 +7,7 @@ CONTENT = "gen_ai.tool.name", "gen_ai.tool.call.arguments", "gen_ai.tool.call.re
 UNUSUAL = "mcp.method.name", "error.type"
 """A tool span that has none of these, and all of `CONTENT`, says no more than that."""
 
+_TOOL, _MODEL = Kind.TOOL, Kind.MODEL
 _TOOL_OPERATIONS = ("execute_tool", "tool_call")
 _AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
@@ -24,20 +25,20 @@ def read(span: SpanView) -> Reading | None:
     mcp = get("mcp.method.name") == "tools/call"
     if operation in _TOOL_OPERATIONS or (mcp and get("gen_ai.tool.name")):
         return Reading(
-            Kind.TOOL,
+            _TOOL,
             get("gen_ai.tool.name") or span.name.removeprefix("execute_tool "),
             get("gen_ai.tool.call.arguments", UNKNOWN),
             get("gen_ai.tool.call.result", UNKNOWN),
             get("gen_ai.tool.call.id"),
             agent,
-            failed=bool(get("error.type")),
+            bool(get("error.type")),
             mcp=mcp,
             switch=_MCP_SWITCH if mcp else _SWITCHES.get(span.scope, ""),
         )
+    if operation in _MODEL_OPERATIONS:
+        return Reading(_MODEL, agent=agent, tokens=usage(span))
     if operation in _AGENT_OPERATIONS:
         return Reading(Kind.AGENT, agent=agent or get("gen_ai.workflow.name") or span.name.partition(" ")[2])
-    if operation in _MODEL_OPERATIONS:
-        return Reading(Kind.MODEL, agent=agent, tokens=usage(span))
     return None
 
 

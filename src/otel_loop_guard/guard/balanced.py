@@ -13,7 +13,7 @@ Only stale and failed calls search the history, which holds a bounded number of 
 from dataclasses import dataclass, field
 
 from otel_loop_guard.guard import patterns
-from otel_loop_guard.guard.call import MOST_STRAY_TIMES, Call, drop_content
+from otel_loop_guard.guard.call import MOST_STRAY_TIMES, Call, examine
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.masking import may_have_times
 from otel_loop_guard.guard.options import Policy, ToolPolicy
@@ -177,9 +177,10 @@ class BalancedRules(Rules):
             return not call.repeat
         nearly_known = 0 < new_lines <= MOST_STRAY_TIMES < call.line_count
         if call.long and not (call.repeat or call.waits or nearly_known):
-            call.long_text = call.masked = None
+            call.long_text = None
             return new_lines > 0
-        drop_content(call)
+        if call.long_text is not None:
+            examine(call, call.long_text)
         answers = self._answers
         if len(answers) > _DIGESTS_KEPT:
             answers.clear()

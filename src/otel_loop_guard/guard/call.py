@@ -63,9 +63,3 @@ def examine(call: Call, text: bytes) -> bytes:
         call.gist = hash(frozenset(map(digest, masked.split(b"\n"))))
     call.success = not call.failed and answers.ends_in_success(text)
     return masked
-
-
-def drop_content(call: Call) -> None:
-    """For a call that the rules will not see at once."""
-    if call.long_text is not None:
-        examine(call, call.long_text)

@@ -7,32 +7,24 @@ a call has to look at it. The worst that a race can do is to make an ancestor go
 import time
 import weakref
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 from otel_loop_guard.dialects.reading import Kind
 from otel_loop_guard.live.view import attributes_of, view
 from otel_loop_guard.runs.facts import NOTHING, FactReader, Facts
-from otel_loop_guard.runs.lineage import Node
+from otel_loop_guard.runs.lineage import MOST_ANCESTORS, Node
 
 _SPANS_PER_RUN = 5
 _FEWEST_SPANS = 1000
-_MOST_ANCESTORS = 200
 _MOST_SIBLINGS = 32
 
 
 class LiveNode(Node):
-    __slots__ = ("_looked_at", "_reader", "span")
-
-    parent: "LiveNode | None"
-
-    def __init__(self, span: Any, reader: FactReader) -> None:
-        parent = span._parent
-        parent_id, remote = (0, False) if parent is None else (parent.span_id, parent.is_remote)
-        super().__init__(span._context[:2], parent_id, remote, f"{span._name}", "", span._start_time or 0, 0, NOTHING)
-        self.span = weakref.ref(span)  # A span holds content, and may never end.
-        self._reader = reader
-        self._looked_at = -1
+    parent: "LiveNode | None" = None
+    span: Any = None
+    """A weak reference: a span holds content, and may never end."""
+    reader: Any = None
+    looked_at: int = -1
 
     def look(self) -> Facts:
         """Many instrumentations fill a span in after it starts, so an open one is read again when it has grown."""
@@ -40,9 +32,9 @@ class LiveNode(Node):
         if self.end or facts.kind is Kind.MODEL or facts.agent is not None or (span := self.span()) is None:
             return facts
         attributes = attributes_of(span)
-        if len(attributes) != self._looked_at:
-            self._looked_at = len(attributes)
-            facts = self._reader.read(view(span, attributes), ended=False)
+        if len(attributes) != self.looked_at:
+            self.looked_at = len(attributes)
+            facts = self.reader.read(view(span, attributes), ended=False)
             if facts.kind is Kind.TOOL and facts.tool is None and attributes:
                 facts.tool = self.name
             self.facts = facts
@@ -74,8 +66,8 @@ class SpanTree:
 
     def node(self, span: Any, entry: object, spans: OpenSpans) -> LiveNode:
         """The node of a span that is ending, linked to those of its ancestors that are open."""
-        node = below = entry if type(entry) is LiveNode else LiveNode(span, self._reader)
-        for _ in range(_MOST_ANCESTORS):
+        node = below = entry if type(entry) is LiveNode else self._new_node(span)
+        for _ in range(MOST_ANCESTORS):
             if below.parent is not None or (above := self._open_node(spans, below.parent_id)) is None:
                 break
             below.parent = below = above
@@ -83,7 +75,7 @@ class SpanTree:
 
     def open_model_start(self, node: Node, spans: OpenSpans) -> int | None:
         """When a model call began that is still streaming beside this span."""
-        for span_id in islice(reversed(list(spans)), _MOST_SIBLINGS):
+        for span_id in list(spans)[: -_MOST_SIBLINGS - 1 : -1]:
             if span_id == node.parent_id:
                 break
             sibling = self._open_node(spans, span_id)
@@ -110,13 +102,20 @@ class SpanTree:
             else:
                 self._last_seen[trace_id] = newest
 
+    def _new_node(self, span: Any) -> LiveNode:
+        parent = span._parent
+        parent_id, remote = (0, False) if parent is None else (parent[1], parent[2])
+        node = LiveNode(span._context[:2], parent_id, remote, f"{span._name}", "", span._start_time or 0, 0, NOTHING)
+        node.span, node.reader = weakref.ref(span), self._reader
+        return node
+
     def _open_node(self, spans: OpenSpans, span_id: int) -> LiveNode | None:
         entry = spans.get(span_id)
         if entry is None or isinstance(entry, LiveNode):
             return entry
         if (span := entry()) is None:
             return None
-        node = LiveNode(span, self._reader)
+        node = self._new_node(span)
         if span._end_time is None:
             spans[span_id] = node
         return node

@@ -1,19 +1,41 @@
 """OTLP protobuf."""
 
-import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
+from otel_loop_guard.otlp.messages import Request, Shell, Span
 from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
 
-_Group = tuple[Resource, InstrumentationScope, Iterable[Span]]
+_Group = tuple[Resource, InstrumentationScope, Iterable[Any]]
+_ERROR = Status.STATUS_CODE_ERROR
+
+
+class _SpanAttributes(Mapping[str, Any]):
+    """Decodes only the values that are asked for. Most never are, and prompts are among them."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: Mapping[str, AnyValue]) -> None:
+        self._values = values
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return default if (value := self._values.get(key)) is None else value.string_value or _value(value)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._values:
+            raise KeyError(key)
+        return self.get(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
 
 
 def read_request(data: bytes) -> Batch:
@@ -22,7 +44,7 @@ def read_request(data: bytes) -> Batch:
     groups: list[_Group]
     try:
         try:
-            request = ExportTraceServiceRequest.FromString(data)
+            request = Request.FromString(data)
             groups = [
                 (of.resource, group.scope, group.spans) for of in request.resource_spans for group in of.scope_spans
             ]
@@ -35,7 +57,7 @@ def read_request(data: bytes) -> Batch:
     return batch
 
 
-def _read_spans(spans: Iterable[Span], service: str, scope: str, batch: Batch) -> None:
+def _read_spans(spans: Iterable[Any], service: str, scope: str, batch: Batch) -> None:
     number, append = int.from_bytes, batch.spans.append
     for span in spans:
         trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
@@ -46,10 +68,10 @@ def _read_spans(spans: Iterable[Span], service: str, scope: str, batch: Batch) -
             span.name,
             span.start_time_unix_nano,
             span.end_time_unix_nano,
-            _attributes(span.attributes),
+            _SpanAttributes(span.attributes),
             service,
             scope,
-            status.message if (status := span.status).code == Status.STATUS_CODE_ERROR else None,
+            status.message if (status := span.status).code == _ERROR else None,
             [(event.name, _attributes(event.attributes)) for event in events] if (events := span.events) else (),
             span.flags & PARENT_IS_REMOTE != 0,
         )
@@ -70,6 +92,8 @@ def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
 
 
 def _value(value: AnyValue) -> Any:
+    if number := value.int_value:
+        return number
     kind = value.WhichOneof("value")
     if kind == "array_value":
         return [_value(item) for item in value.array_value.values]
@@ -80,7 +104,7 @@ def _value(value: AnyValue) -> Any:
 
 def _span_by_span(data: bytes, rejected: list[str]) -> Iterator[_Group]:
     """Protobuf fails a whole message for one string that is not UTF-8, so open it one level at a time."""
-    shell = _shell().FromString
+    shell = Shell.FromString
     for resource_spans in map(shell, shell(data).first):
         resource = Resource.FromString(b"".join(resource_spans.first))
         for scope_spans in map(shell, resource_spans.second):
@@ -91,16 +115,3 @@ def _span_by_span(data: bytes, rejected: list[str]) -> Iterator[_Group]:
                 except DecodeError:
                     rejected.append("a span holds text that is not UTF-8, or is nested too deeply")
             yield resource, InstrumentationScope.FromString(b"".join(scope_spans.first)), spans
-
-
-@functools.cache
-def _shell() -> Any:
-    """A message that leaves its first two fields unopened, which is the shape of each level of a request."""
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="shell.proto", syntax="proto3")
-    message = file.message_type.add(name="Shell")
-    for number, name in enumerate(("first", "second"), 1):
-        message.field.add(name=name, number=number, type=field.TYPE_BYTES, label=field.LABEL_REPEATED)
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Shell"))

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from otel_loop_guard.dialects.reading import Attributes
-from otel_loop_guard.guard.call import drop_content
-from otel_loop_guard.runs.facts import NOTHING, FactReader, clean_name
+from otel_loop_guard.runs.facts import FactReader, clean_name
 from otel_loop_guard.runs.lineage import Node
 
 UNKNOWN_SERVICE = "unknown_service"
@@ -43,11 +42,6 @@ def service_name(resource: Attributes) -> str:
 
 
 def to_node(span: RecordedSpan, reader: FactReader) -> Node:
-    """All that is kept of the span."""
-    facts = reader.read(span) if reader.may_matter(span.scope, span.attributes) else NOTHING
-    if facts.call is not None:
-        drop_content(facts.call)
-    key = span.trace_id, span.span_id
-    return Node(
-        key, span.parent_id, span.remote, clean_name(span.name) or "", span.service, span.start, span.end, facts
-    )
+    """All that is kept of the span. Up to 6 KB of a long result stays with its call until that is judged."""
+    key, name = (span.trace_id, span.span_id), clean_name(span.name) or ""
+    return Node(key, span.parent_id, span.remote, name, span.service, span.start, span.end, reader.read(span))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from otel_loop_guard.dialects import DIALECTS, genai, mapped
-from otel_loop_guard.dialects.reading import Attributes, Dialect, Kind, Reading, SpanView, event
+from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, event
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
 from otel_loop_guard.guard.digests import recorded_call
@@ -64,9 +64,6 @@ class FactReader:
         self._dialects_for = lru_cache(maxsize=256)(partial(_dialects_for, dialects))
         self.options_for = lru_cache(maxsize=1024)(partial(_options_for, policy))
 
-    def may_matter(self, scope: str, attributes: Attributes) -> bool:
-        return not self.markers.isdisjoint(attributes) or scope in self._scopes
-
     def genai_source(self, scope: str) -> int | None:
         """The `source` of the scope's plain GenAI spans, unless there is more to do with them than digest them."""
         return None if scope in self._scopes or self._include_content else hash((scope, genai.DIALECT.name))
@@ -79,7 +76,8 @@ class FactReader:
         else:
             return NOTHING
         if reading.kind is not _TOOL or not ended:
-            facts = Facts(reading.kind, source, clean_name(reading.tool), tokens=reading.tokens)
+            facts = Facts(reading.kind, source, None if reading.tool is None else clean_name(reading.tool))
+            facts.tokens = reading.tokens
         else:
             tool = reading.tool
             options = self.options_for(tool if type(tool) is str and len(tool) <= _LONGEST_NAME else clean_name(tool))
@@ -128,10 +126,10 @@ def _error_text(span: SpanView, result: Any) -> Any:
 
 def clean_name(name: Any) -> str | None:
     """A name that is fit for a metric attribute, a log line and a terminal."""
+    if type(name) is str and len(name) <= _LONGEST_NAME and name.isprintable():
+        return name or None
     if not isinstance(name, str) or not name:
         return None
-    if len(name) <= _LONGEST_NAME and name.isprintable():
-        return name if type(name) is str else str.__str__(name)[:]
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name[:_LONGEST_NAME])
 
 

@@ -4,46 +4,42 @@ A run is known by the span that owns it: the nearest ancestor that is an agent o
 the trace. Where the line of ancestors breaks off, the first missing one stands for the run.
 """
 
-from typing import NamedTuple
+import msgspec
 
 from otel_loop_guard.dialects.reading import Kind
-from otel_loop_guard.runs.facts import NOTHING, Facts
+from otel_loop_guard.runs.facts import Facts
 
 SpanKey = tuple[int, int]
 """Trace id and span id."""
 
-_MOST_ANCESTORS = 200  # A damaged file can make a span its own ancestor.
+_TOOL, _AGENT, _MODEL = Kind.TOOL, Kind.AGENT, Kind.MODEL
+MOST_ANCESTORS = 200  # A damaged file can make a span its own ancestor.
 
 
-class Node:
+class Node(msgspec.Struct, eq=False):
     """A span in its trace's tree. Times are in nanoseconds."""
 
-    __slots__ = ("end", "facts", "inner", "key", "name", "owns", "parent", "parent_id", "remote", "service", "start")
-
-    def __init__(
-        self, key: SpanKey, parent_id: int, remote: bool, name: str, service: str, start: int, end: int, facts: Facts
-    ) -> None:
-        self.key = key
-        self.parent_id = parent_id
-        self.remote = remote
-        """Its parent is in another process."""
-        self.name = name
-        self.service = service
-        self.start = start
-        self.end = end
-        self.facts = facts
-        self.parent: Node | None = None
-        self.inner: Facts = NOTHING
-        """A span within this one that records the same call."""
-        self.owns = False
-        """It stood for a run while it was missing, and goes on doing so."""
+    key: SpanKey
+    parent_id: int
+    remote: bool
+    """Its parent is in another process."""
+    name: str
+    service: str
+    start: int
+    end: int
+    facts: Facts
+    parent: "Node | None" = None
+    inner: Facts | None = None
+    """A span within this one that records the same call."""
+    owns: bool = False
+    """It stood for a run while it was missing, and goes on doing so."""
 
     def look(self) -> Facts:
         """What can be told of the span by now."""
         return self.facts
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, gc=False):
     run: SpanKey
     agent: str | None
     model_start: int | None = None
@@ -54,7 +50,7 @@ def locate(node: Node) -> Place | Node:
     """The span's place; or, if an enclosing span records the same tool call, that span."""
     facts = node.facts
     agent, model_start, below = facts.agent, None, node
-    for _ in range(_MOST_ANCESTORS):
+    for _ in range(MOST_ANCESTORS):
         if (above := below.parent) is None:
             break
         seen = above.look()
@@ -62,13 +58,13 @@ def locate(node: Node) -> Place | Node:
             if (graph := above.parent) is None:
                 return Place(_top(above), agent)
             return Place(graph.key, agent or graph.look().agent or graph.name)
-        if seen.kind is Kind.TOOL and facts.kind is Kind.TOOL and _same_call(facts, seen):
+        if seen.kind is _TOOL and facts.kind is _TOOL and _same_call(facts, seen):
             return above
-        if seen.kind is Kind.AGENT:
+        if seen.kind is _AGENT:
             return Place(above.key, agent or seen.agent, model_start)
-        if seen.kind is Kind.TOOL or above.owns or _may_be_a_tool(facts, above):
+        if seen.kind is _TOOL or above.owns or _may_be_a_tool(facts, above):
             return Place(above.key, agent, model_start)
-        if seen.kind is Kind.MODEL and model_start is None:
+        if seen.kind is _MODEL and model_start is None:
             model_start = above.start
         below = above
     # A request from another process is a run of its own; bare calls that share a caller are one.

@@ -11,28 +11,28 @@ from collections.abc import Iterable
 
 from otel_loop_guard.dialects.reading import Kind
 from otel_loop_guard.runs.assembly import replay
-from otel_loop_guard.runs.lineage import Node
+from otel_loop_guard.runs.lineage import MOST_ANCESTORS, Node
 from otel_loop_guard.runs.run import Observer
 from otel_loop_guard.runs.tracker import Tracker
 
 _SPANS_PER_RUN = 25
 _FEWEST_SPANS = 10_000
 _HEADROOM = 1.2  # for the requests that were admitted just before it filled up
-_LINES_PER_SPAN = 10
-"""The digests of so many lines of a result take the memory of a span."""
+_BYTES_PER_LINE = 50
+_BYTES_PER_WEIGHT = 2000
+"""A span weighs one, and one more for so much of its result and its digests."""
 _LINGER_SECONDS = 120
-"""How long the spans of a quiet trace are kept, for the sake of late children."""
+"""How long the spans of a quiet trace with no root are kept, for the sake of late children."""
 
 _MODEL = Kind.MODEL
 
 
 class _Trace:
-    __slots__ = ("due", "nodes", "orphans", "waiting", "weight")
+    __slots__ = ("due", "has_root", "nodes", "waiting", "weight")
 
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
-        self.orphans: dict[int, list[Node]] = {}
-        """By the id of the parent that they lack."""
+        self.has_root = False
         self.waiting: list[tuple[float, Node, int]] = []
         """When each is due, and its weight, in order of arrival."""
         self.due = -math.inf
@@ -79,7 +79,7 @@ class Settling:
         return self._waiting_weight >= self._capacity
 
     def add(self, nodes: Iterable[Node], now: float) -> None:
-        due, traces = now + self._seconds, self._traces
+        due, traces, with_runs = now + self._seconds, self._traces, self._tracker.traces
         for node in nodes:
             trace_id, span_id = node.key
             trace, call = traces.get(trace_id), node.facts.call
@@ -92,8 +92,16 @@ class Settling:
                 trace.due = due
                 traces.move_to_end(trace_id)
                 self._due.append((due, trace_id))
-            self._link(trace, node)
-            weight = 1 if call is None else 1 + len(call.lines) // _LINES_PER_SPAN
+            trace.nodes[span_id] = node
+            if not node.parent_id:
+                trace.has_root = True
+            if trace_id in with_runs:
+                node.owns = span_id in with_runs[trace_id]
+            weight = (
+                1
+                if call is None
+                else 1 + (_BYTES_PER_LINE * len(call.lines) + len(call.long_text or b"")) // _BYTES_PER_WEIGHT
+            )
             trace.waiting.append((due, node, weight))
             trace.weight += weight
             self._held_weight += weight
@@ -107,6 +115,8 @@ class Settling:
             trace_id = self._due.popleft()[1]
             if (trace := self._traces.get(trace_id)) is not None:
                 self._judge(trace_id, trace, now, now)
+                if trace.has_root and not trace.waiting:
+                    self._held_weight -= self._traces.pop(trace_id).weight
         while self._traces and next(iter(self._traces.values())).due + _LINGER_SECONDS < now:
             self._forget_quietest(now)
         self._tracker.table.expire(now)
@@ -115,16 +125,6 @@ class Settling:
         for trace_id, trace in self._traces.items():
             self._judge(trace_id, trace, math.inf, now)
         self._tracker.table.end_all()
-
-    def _link(self, trace: _Trace, node: Node) -> None:
-        if node.parent_id:
-            node.parent = trace.nodes.get(node.parent_id)
-            if node.parent is None:
-                trace.orphans.setdefault(node.parent_id, []).append(node)
-        trace.nodes[node.key[1]] = node
-        for child in trace.orphans.pop(node.key[1], ()):
-            child.parent = node
-        node.owns = node.key in self._tracker.table.runs
 
     def _judge(self, trace_id: int, trace: _Trace, until: float, now: float) -> None:
         if not trace.waiting or trace.waiting[0][0] > until:
@@ -135,13 +135,15 @@ class Settling:
             _, node, weight = entry
             if node.end <= horizon or (node.facts.kind is _MODEL and node.start <= horizon):
                 ready.append(node)
+                if node.facts.kind:
+                    _link(node, trace.nodes)
                 self._waiting_weight -= weight
             else:
                 waiting.append(entry)
         trace.waiting = waiting
         replay(ready, self._tracker, self._observer, now)
-        if ended := trace.nodes.keys() & self._tracker.traces.get(trace_id, {}).keys():
-            for span_id in ended - _with_ancestors(node for _, node, _ in waiting):
+        if ended := self._tracker.traces.get(trace_id, {}).keys() & trace.nodes.keys():
+            for span_id in ended - _with_ancestors((node for _, node, _ in waiting), trace.nodes):
                 self._tracker.table.end((trace_id, span_id))
 
     def _forget_quietest(self, now: float) -> None:
@@ -152,11 +154,19 @@ class Settling:
             self._judge(trace_id, trace, math.inf, now)
 
 
-def _with_ancestors(nodes: Iterable[Node]) -> set[int]:
+def _link(node: Node, known: dict[int, Node]) -> None:
+    """Joins it to those of its ancestors that have come."""
+    for _ in range(MOST_ANCESTORS):
+        if (parent := known.get(node.parent_id)) is None:
+            break
+        node.parent = node = parent
+
+
+def _with_ancestors(nodes: Iterable[Node], known: dict[int, Node]) -> set[int]:
     span_ids: set[int] = set()
     node: Node | None
     for node in nodes:
         while node is not None and node.key[1] not in span_ids:
             span_ids.add(node.key[1])
-            node = node.parent
+            node = known.get(node.parent_id)
     return span_ids

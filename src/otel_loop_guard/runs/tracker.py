@@ -52,7 +52,7 @@ class Tracker:
     def add_call(self, node: Node, now: float, model_start: int | None = None, sampled: bool = True) -> None:
         """`model_start` is for a model call that is known to have begun, and whose span has not ended."""
         facts = node.facts
-        if node.inner.kind is Kind.TOOL and _content(node.inner.call) > _content(facts.call):
+        if node.inner is not None and _content(node.inner.call) > _content(facts.call):
             facts = node.inner
         place = locate(node)
         if isinstance(place, Node):

@@ -48,14 +48,16 @@ class Turns:
 
     def model_ended(self, start: int, end: int, tokens: int) -> None:
         # Spans that overlap record one model call: a wrapper and its client, or two instrumentations.
-        if start < self._model_end:
-            self._unbilled += max(0, tokens - self._model_tokens)
-            self._model_tokens = max(tokens, self._model_tokens)
-        else:
+        if start >= self._model_end:
             self._unbilled += tokens
             self._model_tokens = tokens
-        self._thinking += max(0, end - max(start, self._model_end))
-        self._model_end = max(end, self._model_end)
+        else:
+            self._unbilled += max(0, tokens - self._model_tokens)
+            self._model_tokens = max(tokens, self._model_tokens)
+            start = self._model_end
+        if end > start:
+            self._thinking += end - start
+            self._model_end = end
 
     def begins_turn(self, start: int, end: int, failed: bool) -> bool:
         """Takes in a call, and sets `bill` and `clock` for it."""
