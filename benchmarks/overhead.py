@@ -99,7 +99,8 @@ def by_size(texts: list[str]) -> Iterator[Figure]:
 
     one, hundred = added(results(1, 1000))[0], added(results(100, 300))[0]
     yield Figure("A 100 KB result, over 1 KB", hundred / one, 10)
-    yield Figure("A 10 MB result, over 100 KB", added(results(10_000, 10))[0] / hundred, 100)
+    # Linear is 100, with some slack, since the smaller fits in the CPU's cache.
+    yield Figure("A 10 MB result, over 100 KB", added(results(10_000, 10))[0] / hundred, 150)
 
     def hardest(size: int) -> float:
         results = ([f"{piece * (size // len(piece))}{n}" for n in range(60)] for piece in HARD_TO_MASK)
