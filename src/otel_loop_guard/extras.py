@@ -10,7 +10,6 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(
-            f"this needs the {extra} extra of otel-loop-guard ({error}). "
-            f'In its checkout, run: pip install ".[{extra}]"',
+            f'this needs otel-loop-guard[{extra}] ({error}). In its checkout, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error

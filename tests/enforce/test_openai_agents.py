@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import sys
 
 import pytest
 
@@ -8,6 +9,8 @@ from tests.support.programs import need_module
 from tests.support.rig import Rig
 
 agents = need_module("agents")
+
+from agents.mcp import MCPServerStdio
 
 from otel_loop_guard.enforce.openai_agents import guard_agent
 from tests.enforce.stacks.with_openai_agents import Stack
@@ -73,3 +76,26 @@ def test_a_run_that_raises_is_reported_once_it_is_let_go():
     asyncio.run(run())
     gc.collect()
     assert rig.total("loop_guard.runs", outcome="stuck") == 1
+
+
+MCP_SERVER = f"""
+from mcp.server import MCPServer
+server = MCPServer("help")
+server.tool(name="search")(lambda query: {NOTHING!r})
+server.run()
+"""
+
+
+def test_the_tools_of_an_mcp_server_are_blocked_for_the_guarded_agent_alone():
+    async def run():
+        command = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
+        async with MCPServerStdio(command, client_session_timeout_seconds=60) as server:
+            guarded, other = Stack(mcp_servers=[server]), Stack(mcp_servers=[server])
+            guarded.agent.tools = other.agent.tools = []
+            guard_agent(guarded.agent, mode="block")
+            return [await stack.run_async("stuck") for stack in (guarded, other)]
+
+    served = [
+        sum(NOTHING in str(result) for result in transcript.results.values()) for transcript in asyncio.run(run())
+    ]
+    assert served == [3, TURNS]
