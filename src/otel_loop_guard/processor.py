@@ -167,7 +167,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
             self._swept = True
             janitor.start()
         node = self._tree.node(span, entry, spans)
-        node.facts, node.end = facts, span._end_time or node.start
+        node.facts, node.end = facts, span._end_time or node.start or 1
         node.service = clean_name(span.resource.attributes.get("service.name")) or "unknown_service"
         if facts.kind is Kind.MODEL:
             return self._gate.do(self._tracker.add_model, node, monotonic())

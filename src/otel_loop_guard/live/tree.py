@@ -25,19 +25,22 @@ class LiveNode(Node):
     """A weak reference: a span holds content, and may never end."""
     reader: Any = None
     looked_at: int = -1
+    while_open: Facts | None = None
+    """Not `facts`, which the thread that ends the span may be setting."""
 
     def look(self) -> Facts:
         """Many instrumentations fill a span in after it starts, so an open one is read again when it has grown."""
-        facts = self.facts
-        if self.end or facts.kind is Kind.MODEL or facts.agent is not None or (span := self.span()) is None:
+        if self.end:
+            return self.facts
+        facts = self.while_open or NOTHING
+        if facts.kind is Kind.MODEL or facts.agent is not None or (span := self.span()) is None:
             return facts
         attributes = attributes_of(span)
         if len(attributes) != self.looked_at:
-            self.looked_at = len(attributes)
             facts = self.reader.read(view(span, attributes), ended=False)
             if facts.kind is Kind.TOOL and facts.tool is None and attributes:
                 facts.tool = self.name
-            self.facts = facts
+            self.while_open, self.looked_at = facts, len(attributes)
         return facts
 
 

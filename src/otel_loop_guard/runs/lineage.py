@@ -48,7 +48,7 @@ class Place(msgspec.Struct, gc=False):
 
 def locate(node: Node) -> Place | Node:
     """The span's place; or, if an enclosing span records the same tool call, that span."""
-    facts = node.facts
+    facts = node.look()
     agent, model_start, below = facts.agent, None, node
     for _ in range(MOST_ANCESTORS):
         if (above := below.parent) is None:

@@ -64,7 +64,7 @@ class Tracker:
         if (model_start := model_start or place.model_start) is not None:
             run.turns.model_began(model_start)
         if (parent := node.parent) is not None and parent.key == run.key and not facts.graph_node:
-            run.takes_children = parent.facts.kind is not Kind.TOOL
+            run.takes_children = parent.look().kind is not Kind.TOOL
         self.add_to(run, facts, node.key[1], node.start, node.end, now)
 
     def add_to(self, run: TracedRun, facts: Facts, span_id: int, start: int, end: int, now: float) -> None:
