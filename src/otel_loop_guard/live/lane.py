@@ -1,7 +1,7 @@
 """The processor's quick way with the commonest span: one more call of a known run, in the plain GenAI conventions.
 
-It goes from the SDK's span to the run in one step, which saves a fifth of the cost. Whatever is unusual is left to the
-dialects and the tracker, and they would make the same of what is not.
+It goes from the SDK's span to the run in one step, which saves over a tenth of the cost. Whatever is unusual is left to
+the dialects and the tracker, and they would make the same of what is not.
 """
 
 from collections.abc import Sequence
