@@ -19,7 +19,7 @@ from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
 from otel_loop_guard.live.tree import OpenSpans, SpanTree, span_of
 from otel_loop_guard.live.view import attributes_of, view
 from otel_loop_guard.runs import janitor
-from otel_loop_guard.runs.facts import Facts, clean_name
+from otel_loop_guard.runs.facts import Facts, service_name
 from otel_loop_guard.runs.tracker import TracedRun, Tracker
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.gate import Gate
@@ -168,7 +168,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
             janitor.start()
         node = self._tree.node(span, entry, spans)
         node.facts, node.end = facts, span._end_time or node.start or 1
-        node.service = clean_name(span.resource.attributes.get("service.name")) or "unknown_service"
+        node.service = service_name(span.resource.attributes)
         if facts.kind is Kind.MODEL:
             return self._gate.do(self._tracker.add_model, node, monotonic())
         model_start = self._tree.open_model_start(node, spans)

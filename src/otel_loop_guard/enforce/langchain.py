@@ -94,7 +94,7 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
             if claim is not None:
                 claim.finish()
         with desk:
-            ran = replay is not None and ruling is None and isinstance(outcome[0], ToolMessage)
+            ran = ruling is None and isinstance(outcome[0], ToolMessage)
             if ran and replay and (ruling := replay.suggestion(_exchange(call, outcome[0]))):
                 outcome.append(_with_text(outcome[0], f"\n\n{ruling.text}"))
 
@@ -109,16 +109,16 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
 def _tail(messages: Sequence[BaseMessage]) -> list[Turn]:
     """The answered calls since the last message that is neither the assistant's nor the answer to a call."""
     asked: dict[str | None, tuple[int, Any]] = {}
-    turns: dict[int, Turn] = {}
+    turns: dict[int, list[tuple[Any, ToolMessage]]] = {}
     for position, message in enumerate(messages):
         if isinstance(message, AIMessage):
             asked |= {call["id"]: (position, call) for call in (*message.tool_calls, *message.invalid_tool_calls)}
         elif isinstance(message, ToolMessage) and message.tool_call_id in asked:
             turn, call = asked[message.tool_call_id]
-            turns.setdefault(turn, []).append(_exchange(call, message))
+            turns.setdefault(turn, []).append((call, message))
         else:
             turns.clear()
-    return list(turns.values())
+    return [[_exchange(call, answer) for call, answer in turn] for turn in turns.values()]
 
 
 def _split_tail(messages: Sequence[BaseMessage]) -> tuple[list[Turn], Turn]:

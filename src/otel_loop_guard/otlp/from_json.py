@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
+from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
 SCOPE_LISTS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")

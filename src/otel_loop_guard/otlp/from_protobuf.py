@@ -9,7 +9,8 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from otel_loop_guard.otlp.messages import Request, Shell, Span
-from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
+from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 _Group = tuple[Resource, InstrumentationScope, Iterable[Any]]
 _ERROR = Status.STATUS_CODE_ERROR

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from otel_loop_guard.dialects.reading import Attributes
-from otel_loop_guard.runs.facts import FactReader, clean_name
+from otel_loop_guard.runs.facts import UNKNOWN_SERVICE, FactReader, clean_name
 from otel_loop_guard.runs.lineage import Node
 
-UNKNOWN_SERVICE = "unknown_service"
 PARENT_IS_REMOTE = 0x200
 """A bit of an OTLP span's flags."""
 
@@ -35,10 +34,6 @@ class Batch(msgspec.Struct):
     spans: list[RecordedSpan] = []
     rejected: list[str] = []
     """For each span that could not be read, why not."""
-
-
-def service_name(resource: Attributes) -> str:
-    return clean_name(resource.get("service.name")) or UNKNOWN_SERVICE
 
 
 def to_node(span: RecordedSpan, reader: FactReader) -> Node:

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 
 from otel_loop_guard.dialects import DIALECTS, genai, mapped
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, SpanView, event
+from otel_loop_guard.dialects.reading import Attributes, Dialect, Kind, Reading, SpanView, event
 from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
 from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy, ToolPolicy
 
 UNNAMED = "unknown"
+UNKNOWN_SERVICE = "unknown_service"
 _LONGEST_NAME = 128
 _LONGEST_EXCERPT = 1000
 _NOT_CALLS = ("final_answer", "(merged tools)")
@@ -131,6 +132,10 @@ def clean_name(name: Any) -> str | None:
     if not isinstance(name, str) or not name:
         return None
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name[:_LONGEST_NAME])
+
+
+def service_name(resource: Attributes) -> str:
+    return clean_name(resource.get("service.name")) or UNKNOWN_SERVICE
 
 
 def excerpt(content: Any) -> str | None:

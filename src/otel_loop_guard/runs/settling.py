@@ -10,6 +10,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable
 
 from otel_loop_guard.dialects.reading import Kind
+from otel_loop_guard.guard.call import Call
 from otel_loop_guard.runs.assembly import replay
 from otel_loop_guard.runs.lineage import MOST_ANCESTORS, Node
 from otel_loop_guard.runs.run import Observer
@@ -97,11 +98,7 @@ class Settling:
                 trace.has_root = True
             if trace_id in with_runs:
                 node.owns = span_id in with_runs[trace_id]
-            weight = (
-                1
-                if call is None
-                else 1 + (_BYTES_PER_LINE * len(call.lines) + len(call.long_text or b"")) // _BYTES_PER_WEIGHT
-            )
+            weight = 1 if call is None else _weight(call)
             trace.waiting.append((due, node, weight))
             trace.weight += weight
             self._held_weight += weight
@@ -152,6 +149,10 @@ class Settling:
         if trace.waiting:
             self._observer.evicted("spans")
             self._judge(trace_id, trace, math.inf, now)
+
+
+def _weight(call: Call) -> int:
+    return 1 + (_BYTES_PER_LINE * len(call.lines) + len(call.long_text or b"")) // _BYTES_PER_WEIGHT
 
 
 def _link(node: Node, known: dict[int, Node]) -> None:

@@ -14,7 +14,7 @@ from otel_loop_guard.guard.call import Call
 from otel_loop_guard.guard.decision import Code, Decision, Phase
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.guard.rules import Finding
-from otel_loop_guard.runs.facts import UNNAMED, clean_name
+from otel_loop_guard.runs.facts import UNKNOWN_SERVICE, UNNAMED, clean_name
 from otel_loop_guard.runs.run import Claimed, Loop, Observer, Run, Source
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of
@@ -86,7 +86,7 @@ class Reporter(Observer):
         provider = self.providers[0] or metrics.get_meter_provider()
         resource = getattr(getattr(provider, "_sdk_config", None), "resource", None)
         name = resource.attributes.get("service.name") if resource else os.environ.get("OTEL_SERVICE_NAME")
-        return clean_name(name) or "unknown_service"
+        return clean_name(name) or UNKNOWN_SERVICE
 
     def start_at_zero(self) -> None:
         """Gives queries a zero to find before there has been any call."""

@@ -5,7 +5,8 @@ from typing import Any
 
 from otel_loop_guard.audit.formats.fields import hex_id, iso_time
 from otel_loop_guard.dialects.reading import Attributes
-from otel_loop_guard.otlp.span import RecordedSpan, service_name
+from otel_loop_guard.otlp.span import RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 _LANGCHAIN_METADATA = re.compile(r'"(?:langgraph|lc|ls)_\w+":')
 _LLAMA_INDEX_AGENT = re.compile(r"\w{0,100}Agent\w{0,100}\.run")

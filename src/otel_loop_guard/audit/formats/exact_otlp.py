@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan, service_name
+from otel_loop_guard.otlp.span import PARENT_IS_REMOTE, Batch, RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 _Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _ERROR = 2

@@ -4,7 +4,8 @@ from typing import Any
 
 from otel_loop_guard.audit.formats.fields import hex_id
 from otel_loop_guard.otlp.from_json import read_time
-from otel_loop_guard.otlp.span import RecordedSpan, service_name
+from otel_loop_guard.otlp.span import RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 
 def is_trace(item: dict[str, Any]) -> bool:

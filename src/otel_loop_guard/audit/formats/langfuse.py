@@ -7,7 +7,8 @@ from typing import Any
 from xxhash import xxh3_128_intdigest
 
 from otel_loop_guard.audit.formats.fields import iso_time
-from otel_loop_guard.otlp.span import RecordedSpan, service_name
+from otel_loop_guard.otlp.span import RecordedSpan
+from otel_loop_guard.runs.facts import service_name
 
 _PREFIX = "langfuse.observation."
 _HEX = re.compile(r"[0-9a-f]+", re.IGNORECASE)
