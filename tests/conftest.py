@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.fleet.processes import Processes
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -30,3 +32,9 @@ def _shut_down_processors():
     yield
     for processor in set(watching.values()) - earlier:
         processor.shutdown()
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started

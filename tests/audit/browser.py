@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its DevTools pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -51,9 +50,6 @@ class Browser:
     def type(self, selector, text):
         self.evaluate(f"{{const box = document.querySelector({json.dumps(selector)}); box.focus(); box.select()}}")
         self._ask("Input.insertText", text=text)
-
-    def screenshot(self):
-        return base64.b64decode(self._ask("Page.captureScreenshot")["data"])
 
     def requests(self):
         urls = [event["request"]["url"] for event in self._heard("Network.requestWillBeSent")]

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.support.process import ROOT
 from tests.support.programs import missing, need_program
 
-ROOT = Path(__file__).resolve().parents[2]
 CONFIGS = ROOT / "collector-config"
 DASHBOARDS = ROOT / "dashboards"
 RULES = DASHBOARDS / "prometheus" / "alerts.yaml"

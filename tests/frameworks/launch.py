@@ -3,9 +3,9 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support.process import ROOT
+
 AUTO_INSTRUMENT = "from opentelemetry.instrumentation.auto_instrumentation import run; run()"
 """The `opentelemetry-instrument` command, for this interpreter whatever is on PATH."""
 
@@ -17,8 +17,8 @@ runpy.run_module(sys.argv[0], run_name="__main__")
 """
 
 
-def launch(module, *arguments, receiver, auto=True, path=(), **variables):
-    """The finished process. `auto` puts it under `opentelemetry-instrument`."""
+def launch(module, *arguments, receiver, path=(), **variables):
+    """The finished process, which ran under `opentelemetry-instrument`."""
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, (*path, ROOT))),
@@ -28,9 +28,7 @@ def launch(module, *arguments, receiver, auto=True, path=(), **variables):
         "NO_PROXY": "127.0.0.1",
         **variables,
     }
-    command = [sys.executable, "-c", _OFFLINE, module, *arguments]
-    if auto:
-        command = [sys.executable, "-c", AUTO_INSTRUMENT, *command]
+    command = [sys.executable, "-c", AUTO_INSTRUMENT, sys.executable, "-c", _OFFLINE, module, *arguments]
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert process.returncode == 0, process.stderr
     assert "refused a connection" not in process.stderr, process.stderr

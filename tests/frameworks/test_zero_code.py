@@ -30,18 +30,28 @@ SCENARIOS = {
     "varied/tasks": (11, []),
     "errors/sync": (4, [("assistant", "ERROR_LOOP", "read_table")]),
     "varied_errors/sync": (4, []),
+    "nested/sync": (10, []),
+    "nested_batch/sync": (8, []),
 }
+GRAPHS = {
+    f"{script}/{graph}": expected
+    for script, expected in (("stuck", (5, STUCK)), ("one_batch", (4, [])))
+    for graph in ("graph", "graph_with_fallback", "graph_with_wrapper")
+}
+
+
+def play(stack, scenarios, folder):
+    program, needed, hidden = STACKS[stack]
+    for name in ("opentelemetry.distro", *needed):
+        need_module(name.replace("-", "."))
+    for distribution in hidden:
+        hide_entry_points(distribution, folder)
+    return Played(f"tests.frameworks.programs.with_{program}", scenarios, folder, path=[folder])
 
 
 @pytest.fixture(scope="module", params=STACKS)
 def played(request, tmp_path_factory):
-    program, needed, hidden = STACKS[request.param]
-    for name in ("opentelemetry.distro", *needed):
-        need_module(name.replace("-", "."))
-    folder = tmp_path_factory.mktemp("played")
-    for distribution in hidden:
-        hide_entry_points(distribution, folder)
-    return Played(f"tests.frameworks.programs.with_{program}", SCENARIOS, folder, path=[folder])
+    return play(request.param, SCENARIOS, tmp_path_factory.mktemp("played"))
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -60,3 +70,10 @@ def test_the_metrics_arrive_and_tell_of_no_fault(played):
         len(loops) for _, loops in SCENARIOS.values()
     )
     assert played.receiver.total("loop_guard.errors") == 0
+
+
+@pytest.mark.parametrize("stack", [stack for stack in STACKS if stack.startswith("LangChain")])
+def test_graphs_of_the_users_own_making(stack, tmp_path):
+    played = play(stack, GRAPHS, tmp_path)
+    assert {scenario: (live.calls.total(), live.loops) for scenario, live in played.live.items()} == GRAPHS
+    assert played.live == played.audited

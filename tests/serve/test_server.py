@@ -32,12 +32,6 @@ EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 TOO_MUCH = 65 * 2**20
 
 
-@pytest.fixture
-def processes(tmp_path):
-    with Processes(tmp_path) as started:
-        yield started
-
-
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Processes(tmp_path_factory.mktemp("serve")) as started:

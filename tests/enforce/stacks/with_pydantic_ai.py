@@ -1,8 +1,6 @@
 import json
 
 from pydantic_ai import Agent
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
@@ -10,11 +8,7 @@ from pydantic_ai.usage import RequestUsage
 
 from otel_loop_guard.enforce.pydantic_ai import LoopGuardCapability
 from tests.enforce.stacks.script import Transcript, World, reply
-
-
-class TellModelOfErrors(AbstractCapability):
-    async def on_tool_execute_error(self, ctx, *, call, tool_def, args, error):
-        raise ToolFailed(str(error)) from error
+from tests.frameworks.programs.with_pydantic_ai import TellModelOfErrors
 
 
 def transcript(output, messages):

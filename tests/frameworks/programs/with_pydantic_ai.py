@@ -1,7 +1,6 @@
 """A Pydantic AI agent, which traces itself."""
 
 import json
-import os
 
 from pydantic_ai import Agent
 from pydantic_ai.capabilities import AbstractCapability, Instrumentation
@@ -57,5 +56,5 @@ async def stream(prompt):
 
 
 if __name__ == "__main__":
-    agent = build(include_content="HIDE_CONTENT" not in os.environ)
+    agent = build()
     scenarios.main(agent.run_sync, agent.run, stream)
