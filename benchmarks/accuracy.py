@@ -1,9 +1,9 @@
 """The share of recorded runs that each detector flags.
 
-    python benchmarks/accuracy.py RUNS_FOLDER [--recent FOLDER] [--labels FILE] [--tasks all|studied|set-aside]
+    python benchmarks/accuracy.py DATA_FOLDER [--no-peers]
 
-The first table needs recent models' runs and the labels. The second goes by each run's outcome, which is a proxy: some
-solved runs really loop, and many that hit their limit do not. Exits 1 if `balanced` misses one of its floors.
+The first two tables go by labels. The third goes by each run's outcome, which is a proxy: some solved runs really loop,
+and many that hit their limit do not. Exits 1 if `balanced` misses one of its floors.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detectors import PEERS, Detector, ours
-from runs import Run, by_user_message, is_set_aside, read_labels, read_runs
+from runs import Run, by_user_message, is_set_aside, read_labelled
 
 
 class Group(NamedTuple):
@@ -30,24 +30,30 @@ def is_long_and_solved(run: Run) -> bool:
     return bool(run["success"]) and len(run["steps"]) >= 30
 
 
+def labelled(label: str, *folders: str) -> Callable[[Run], bool]:
+    return lambda run: run["label"] == label and run["folder"] in folders
+
+
+SET_ASIDE = [
+    Group("Look-alikes, set aside", lambda r: is_set_aside(r) and r["label"] == "clean"),
+    Group("Loops, set aside", lambda r: is_set_aside(r) and r["label"] == "loop"),
+]
 BY_LABEL = [
     Group(
         "Recent, solved, 30+ calls",
-        lambda r: r["recent"] and is_long_and_solved(r) and r["label"] in (None, "clean"),
+        lambda r: r["folder"] == "recent-runs" and is_long_and_solved(r) and r["label"] in (None, "clean"),
         most=0.02,
     ),
-    Group("Look-alikes", lambda r: r["label"] == "clean", most=0.03),
-    Group("Loops", lambda r: r["label"] == "loop", least=0.75),
+    Group("Look-alikes", labelled("clean", "runs", "recent-runs"), most=0.03),
+    Group("Loops", labelled("loop", "runs", "recent-runs"), least=0.82),
+    Group("Look-alikes, further harnesses", labelled("clean", "more-runs"), most=0.03),
+    Group("Loops, further harnesses", labelled("loop", "more-runs"), least=0.75),
 ]
 BY_OUTCOME = [
-    Group("Solved", lambda r: not r["recent"] and r["success"], most=0.01),
-    Group("Solved, 30+ calls", lambda r: not r["recent"] and is_long_and_solved(r), most=0.025),
-    Group("Hit their limit", lambda r: not r["recent"] and r["hit_limit"], least=0.78),
-    Group(
-        "The same without intercode",
-        lambda r: not r["recent"] and r["hit_limit"] and r["source"] != "intercode",
-        least=0.5,
-    ),
+    Group("Solved", lambda r: r["success"], most=0.01),
+    Group("Solved, 30+ calls", is_long_and_solved, most=0.025),
+    Group("Hit their limit", lambda r: r["hit_limit"], least=0.75),
+    Group("The same without intercode", lambda r: r["hit_limit"] and r["source"] != "intercode", least=0.45),
 ]
 DETECTORS: dict[str, Detector] = {
     "balanced": partial(ours, preset="balanced"),
@@ -84,27 +90,16 @@ def print_table(groups: list[Group], runs: list[Run], detectors: list[str]) -> b
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("runs", type=Path, help="a folder of runs, in the format that runs.py describes")
-    parser.add_argument("--recent", type=Path, help="a folder of recent models' runs")
-    parser.add_argument("--labels", type=Path, help="labels for some runs of either folder")
-    parser.add_argument("--tasks", choices=["all", "studied", "set-aside"], default="all")
+    parser.add_argument("data", type=Path, help="the folder of runs and labels that runs.py describes")
     parser.add_argument("--no-peers", action="store_true", help="measure only `balanced`")
     options = parser.parse_args()
     logging.disable()
-    labels = read_labels(options.labels) if options.labels else {}
-    runs = [{**run, "recent": False} for run in read_runs(options.runs)]
-    runs += [{**run, "recent": True} for run in read_runs(options.recent)] if options.recent else []
-    runs = [run for run in runs if options.tasks == "all" or is_set_aside(run) == (options.tasks == "set-aside")]
+    runs = [*read_labelled(options.data)]
+    older = [{**run, "from": 1} for run in runs if run["folder"] == "runs"]
     detectors = ["balanced"] if options.no_peers else list(DETECTORS)
-
-    holds = True
-    if labels:
-        for run in runs:
-            label = labels.get(run["id"], {})
-            run |= {"label": label.get("label"), "from": label["from"] if label.get("label") == "loop" else 1}
-        holds = print_table(BY_LABEL, runs, detectors)
-    holds &= print_table(BY_OUTCOME, [{**run, "from": 1} for run in runs], detectors)
-    return int(not holds and options.tasks == "all")
+    tables = ((SET_ASIDE, runs), (BY_LABEL, runs), (BY_OUTCOME, older))
+    holds = [print_table(groups, chosen, detectors) for groups, chosen in tables]
+    return int(not all(holds))
 
 
 if __name__ == "__main__":

@@ -14,11 +14,10 @@ from typing import Any
 import agent_watchdog
 import agentguard
 import loopguard
-from runs import Step
+from runs import SECONDS_PER_TURN, Step
 
 from otel_loop_guard import LoopGuard
 
-SECONDS_PER_TURN = 4
 Detector = Callable[[list[Step]], Iterator[bool]]
 
 

@@ -76,6 +76,10 @@ DEFAULTS: Options = {
 }
 
 
+Section = tuple[tuple[str, str], ...]
+"""Tables and the patterns in them, such as `(("agents", "planner"), ("tools", "search"))`."""
+
+
 class Settings:
     """The options in force. Raises `TypeError` or `ValueError`, naming the option and where it was set."""
 
@@ -92,7 +96,8 @@ class Settings:
 
         self.explicit = explicit
         self.options: Mapping[str, Any] = merged
-        self.policy_for = functools.lru_cache(maxsize=4096)(_Policies(merged).find)
+        self._policies = _Policies(merged)
+        self.policy_for = functools.lru_cache(maxsize=4096)(self._policies.find)
         self.policy = self.policy_for(None)
         self.all_events = options["events"] == "all"
         self.include_content = options["include_content"]
@@ -106,13 +111,17 @@ class Settings:
         self.attributes = options.get("attributes")
         self.reader = RecordReader(self.policy_for, bool(merged.get("agents")), self.attributes, self.include_content)
 
+    def unmatched_sections(self) -> list[Section]:
+        """The sections for services, agents and tools that have applied to nothing so far."""
+        return [*self._policies.unmatched()]
+
 
 class _Policies:
     """Makes one `Policy` for each set of sections under `services` and `agents` that is found to apply together."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
-        self._made: dict[tuple[tuple[str, str], ...], Policy] = {}
+        self._made: dict[Section, Policy] = {}
 
     def find(self, service: str | None, agent: str | None = None) -> Policy:
         """An agent's sections beat its service's, and those beat the options for all."""
@@ -127,6 +136,22 @@ class _Policies:
             merged = functools.reduce(_overlay, layers, self._options)
             self._made.setdefault(sections, Policy(typing.cast(GuardOptions, merged)))
         return self._made[sections]
+
+    def unmatched(self) -> Iterator[Section]:
+        yield from self._unmatched_tools((), self._options, [*self._made.values()])
+        for table in ("services", "agents"):
+            for pattern, options in self._options.get(table, {}).items():
+                section = (table, pattern)
+                if policies := [policy for sections, policy in self._made.items() if section in sections]:
+                    yield from self._unmatched_tools((section,), options, policies)
+                else:
+                    yield (section,)
+
+    @staticmethod
+    def _unmatched_tools(within: Section, options: Mapping[str, Any], policies: list[Policy]) -> Iterator[Section]:
+        for pattern in options.get("tools", {}):
+            if not any(pattern in policy.matched_patterns for policy in policies):
+                yield (*within, ("tools", pattern))
 
 
 def written_options() -> dict[str, tuple[Any, Option]]:

@@ -131,7 +131,7 @@ def test_a_spent_budget_halts_unless_the_mode_is_warn(Stack, rig, mode, prompt, 
 @pytest.mark.parametrize(("mode", "stuck_bodies"), [("warn", TURNS), ("block", 3), ("halt", 3)])
 def test_fifty_concurrent_runs_do_not_affect_each_other(Stack, rig, mode, stuck_bodies, monkeypatch):
     # On a busy machine the event loop spaces the calls out, as an agent that backs off would.
-    monkeypatch.setattr("otel_loop_guard.guard.history.has_paused", lambda entry, last: False)
+    monkeypatch.setattr("otel_loop_guard.guard.compare._has_paused", lambda entry, last: False)
     stack = Stack({"mode": mode, **rig.providers})
     prompts = [f"{'stuck' if n % 5 == 0 else 'twice'} {n}" for n in range(50)]
 

@@ -168,7 +168,7 @@ def test_calls_that_time_out_are_a_loop(monkeypatch):
     stack = Stack({"mode": "halt"}, retries=20)
     stack.agent.tool_plain(timeout=0.01)(fetch)
     assert "same error" in stack.run("always").output
-    assert len(stack.world.inputs) == 3
+    assert len(stack.world.inputs) == 6  # A timeout may pass, so it gets twice the tries.
 
 
 @pytest.mark.parametrize("streamed", [False, True])

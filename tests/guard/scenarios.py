@@ -1,8 +1,10 @@
-"""What scenarios are made of. A scenario is a list of turns, and a turn is one call or a list of parallel ones."""
+"""What scenarios are made of. A scenario gives a list of turns, and a turn is one call or a list of parallel ones."""
 
 import json
 import random
+from functools import partial
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from otel_loop_guard import LoopGuard
 
@@ -35,6 +37,10 @@ def decisions(turns, **options):
 
 def refusals(turns, **options):
     return [decision for decision in decisions(turns, **options) if not decision.allowed]
+
+
+def uuid():
+    return str(UUID(int=rng.getrandbits(128), version=4))
 
 
 def fresh_id():
@@ -138,14 +144,30 @@ def suggestions(query):
     return f"There is no page called {query}. Did you mean {', '.join(times(8, lambda n: word()))}?"
 
 
+def seeded(name, scenario):
+    """Builds a scenario from a seed of its own, so that adding another scenario does not change it."""
+    rng.seed(name)
+    return scenario()
+
+
+def built(*groups):
+    return {name: seeded(name, scenario) for group in groups for name, scenario in group.items()}
+
+
 def each(name, variants, scenario):
-    return {f"{name}: {label}": scenario(variant) for label, variant in variants.items()}
+    return {f"{name}: {label}": partial(scenario, variant) for label, variant in variants.items()}
 
 
 def wrapped(name, texts, scenario):
     """The scenario for each text in each wrapper."""
     return {
-        f"{name}: {language}, {wrapper}": scenario(wrap(text))
+        f"{name}: {language}, {wrapper}": partial(scenario, wrap(text))
         for language, text in texts.items()
         for wrapper, wrap in WRAPPERS.items()
     }
+
+
+def first_flag(turns, **options):
+    """The number of the first call that is refused."""
+    allowed = [decision.allowed for decision in decisions(turns, **options)]
+    return allowed.index(False) + 1 if False in allowed else None

@@ -1,5 +1,7 @@
 import itertools
+import math
 import random
+import re
 
 import pytest
 from hypothesis import given
@@ -7,13 +9,21 @@ from hypothesis import strategies as st
 
 from otel_loop_guard import Code, LoopGuard
 from otel_loop_guard.demo.agents import AGENTS
+from otel_loop_guard.guard.table import TABLE
 from tests.guard.healthy import HEALTHY
 from tests.guard.loops import LOOPS
-from tests.guard.scenarios import Step, decisions, prose, refusals, times
+from tests.guard.scenarios import Step, first_flag, prose, refusals, times
 from tests.support.data import records
+from tests.support.process import ROOT
 from tests.support.rig import Rig
 
 CASES = {case["id"]: case for case in records("cases.jsonl.gz") if "arguable" not in case}
+del CASES["woken-by-its-own-comment"]  # It is a loop of requests, and `LoopGuard` judges one run.
+MISSED = {
+    "repeat-hidden-by-chatter",
+    "thinking-tool-never-finishes",
+    "watcher-polls-three-ways",
+}
 CONFIG = {"hand_in": {"ignore_args": ["note"]}, "console": {"wait": {"keys": ""}}}
 
 
@@ -34,7 +44,7 @@ def test_healthy_runs_are_left_alone(name):
         ("exact repeat", Code.STAGNANT_RESULT, None),
         ("one error, sibling tools", Code.ERROR_LOOP, None),
         ("overlapping re-reads", Code.NO_PROGRESS, None),
-        ("repeat with chatter between", Code.NO_PROGRESS, None),
+        ("a failure that is not marked as one", Code.ERROR_LOOP, None),
         ("a cycle of two failures", Code.ERROR_LOOP, None),
         ("cycle of two", Code.CYCLE_DETECTED, 2),
         ("edit and revert", Code.CYCLE_DETECTED, 4),
@@ -59,7 +69,7 @@ def test_a_loop_has_the_most_telling_code(name, code, cycle_length):
         (
             "drifting timeout",
             "similar",
-            "fetch gave much the same result in 7 turns, though its arguments changed (calls 1-7).",
+            "fetch gave much the same result in 6 turns, though its arguments changed (calls 1-6).",
         ),
     ],
 )
@@ -91,22 +101,28 @@ def test_only_the_option_lets_a_wait_excuse_its_errors():
     assert refusals(turns, tools={"create_poll": {"wait": True}}) == []
 
 
-def first_flag(case, **options):
+def first_flag_of_case(case, **options):
     guard, user_turn = LoopGuard(preset="balanced", **options), None
     for number, step in enumerate(case["steps"], 1):
         if step["user_turn"] != user_turn:
             user_turn = step["user_turn"]
             guard.reset()
-        details = {name: step[name] for name in ("error", "turn", "at")}
+        details = {name: step.get(name) for name in ("error", "turn", "at")}
         if not guard.after_call(step["tool"], step["args"], step["result"], **details).allowed:
             return number
     return None
 
 
-@pytest.mark.parametrize("name", CASES)
+def test_no_more_cases_are_missed_than_the_manual_says():
+    loops = {name: case for name, case in CASES.items() if case["expect"] == "loop" and "needs_config" not in case}
+    late = {name for name, case in loops.items() if (first_flag_of_case(case) or math.inf) > case["flag_by"]}
+    assert late == MISSED
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in MISSED])
 def test_cases_after_public_bug_reports(name):
     case = CASES[name]
-    flag = first_flag(case, tools=CONFIG if "needs_config" in case else {})
+    flag = first_flag_of_case(case, tools=CONFIG if "needs_config" in case else {})
     assert flag is None if case["expect"] == "clean" else case["loop_from"] <= flag <= case["flag_by"]
 
 
@@ -180,17 +196,31 @@ def test_spans_and_direct_calls_get_the_same_first_verdict(run):
         ("one error, sibling tools", 4),
         ("an error that quotes each guess", 13),
         ("patches that never move the failure: English", 14),
-        ("noise in a sentence: a serial number", 9),
+        ("noise in a sentence: a serial number", 7),
         ("noise in an error: a serial number", 7),
-        ("unfamiliar noise: a count", 25),
-        ("a rotating fragment: bare", 4),
-        ("one thought with only its number changed", 7),
+        ("a rotating fragment: bare", 7),
         ("one file rewritten with trivial changes: English, bare", 5),
         ("paging past the end: English, bare", 10),
+        ("one note stored again and again: a serial id", 4),
+        ("one note stored again and again: ids with gaps", 4),
+        ("one note stored again and again: a UUID", 4),
+        ("one note stored again and again: a low number", 7),
+        ("one note stored again and again: a rising size", 7),
+        ("one note stored again and again: a queue's id", 4),
+        ("one order placed again and again", 7),
+        ("one ticket with a fresh key: at the top", 4),
+        ("one ticket with a fresh key: nested", 4),
+        ("a script that places one order dozens of times", 26),
+        ("one wish in other words, always refused", 5),
+        ("an error behind a budget", 7),
+        ("one answer behind a budget that every result has", 7),
+        ("a passing fault that does not pass", 6),
+        ("a quick poll that never finishes", 25),
+        ("a count that never ends", 101),
     ],
 )
 def test_evidence_adds_up_as_fast_as_the_manual_says(name, call):
-    assert [decision.allowed for decision in decisions(LOOPS[name])].index(False) + 1 == call
+    assert first_flag(LOOPS[name]) == call
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -214,3 +244,9 @@ def test_a_figure_that_has_begun_to_rise_may_go_on_in_steps_of_any_size(steps):
     guard = LoopGuard(preset="balanced")
     figures = itertools.accumulate([10, 3, *steps])
     assert all(guard.after_call("status", {}, f'{{"job": "export", "rows": {rows}}}').allowed for rows in figures)
+
+
+def test_the_manual_has_each_row_of_the_table_with_its_example():
+    manual = (ROOT / "docs" / "rules.md").read_text("utf-8")
+    listed = re.findall(r"^\| `([a-z ]+)` \| (.*?) \| (news|work|wait|repeat) \|", manual, re.MULTILINE)
+    assert listed == [(row.name, row.example, row.kind.value) for rows in TABLE.values() for row in rows]

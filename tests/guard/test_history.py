@@ -13,7 +13,7 @@ from otel_loop_guard.guard.findings import Pattern
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from tests.guard.healthy import HEALTHY
-from tests.guard.loops import LOOPS
+from tests.guard.loops import LOOPS, WITHOUT_RESULTS
 from tests.guard.scenarios import Step, code
 
 POLICY = Policy({})
@@ -71,7 +71,7 @@ def test_a_run_of_any_length_stays_small_and_knows_its_weight(step):
 
 def test_a_cycle_of_eight_long_results_is_named():
     [finding] = beginnings([Step("read", {"file": n % 8}, TEXTS[n % 8]) for n in range(40)], lighten=False)
-    assert (finding.code, finding.cycle_length, finding.steps[-1].number) == ("CYCLE_DETECTED", 8, 16)
+    assert (finding.code, finding.cycle_length, finding.steps[-1].number) == ("CYCLE_DETECTED", 8, 18)
 
 
 content = (
@@ -96,3 +96,10 @@ def test_any_content_can_be_digested_stored_and_judged(calls):
         detector.after(step)
         detector.close_turn()
     assert detector.total == 3 * len(calls)
+
+
+@pytest.mark.parametrize("name", WITHOUT_RESULTS)
+def test_a_loop_with_unknown_results_is_found_by_its_arguments_at_the_sixth_try(name):
+    [finding] = beginnings(WITHOUT_RESULTS[name], lighten=False)
+    last = finding.steps[-1]
+    assert (finding.evidence, last.depth) == ("arguments_only", 6)

@@ -192,6 +192,7 @@ def test_a_secret_leaves_the_process_only_with_include_content(include_content, 
     rig = Rig(events="all", on_decision=fail, include_content=include_content)
     with rig.agent():
         rig.turns(4, "login", {"password": SECRET}, f"The password {SECRET} is wrong")
+        rig.turns(1, "read", result="The handbook says how to get a key.")
         rig.turns(4, "fetch", {"key": SECRET}, None, error=f"The key {SECRET} has expired")
     assert rig.total("loop_guard.loops") == 2
     marks = [dict(event.attributes) for span in rig.spans() for event in span.events]

@@ -33,11 +33,12 @@ def test_a_second_loop_after_progress_is_announced_anew(rig):
     assert rig.total("loop_guard.runs", outcome="recovered") == 1
 
 
-def test_a_run_that_ends_on_the_second_lap_of_a_cycle_is_still_reported(rig):
+def test_a_cycle_that_is_complete_only_with_the_last_turn_of_a_run_is_still_reported(rig):
     with rig.agent():
-        for step in [*range(9), *range(7)]:
+        for step in [*range(9), *range(9), *range(2)]:
             rig.turns(1, f"step_{step}", result=f"Go on to the step after {step}")
-    assert rig.codes() == ["NO_PROGRESS"]
+        assert rig.codes() == []
+    assert rig.codes() == ["CYCLE_DETECTED"]
 
 
 def test_the_calls_of_one_model_response_are_one_attempt(rig):

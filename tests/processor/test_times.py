@@ -87,7 +87,7 @@ def test_polling_many_jobs_in_rounds_is_waiting_if_there_is_a_pause_between_roun
         for _ in range(3):
             for job in range(jobs):
                 now += 10**9
-                rig.tool("status", {"job": f"job-{job}"}, "It is still queued.", start=now, end=now + 10**6)
+                rig.tool("status", {"job": f"job-{job}"}, "No worker has it yet.", start=now, end=now + 10**6)
             now += 10**9 * (300 if pause == "idle time" else 1)
             if pause == "a sleep":
                 rig.tool("shell", {"command": "sleep 20"}, "", start=now, end=now + 10**6)

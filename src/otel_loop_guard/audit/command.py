@@ -7,15 +7,18 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from otel_loop_guard.audit import losses
+from otel_loop_guard.audit.explain import Explanation
 from otel_loop_guard.audit.inputs import files
 from otel_loop_guard.audit.judging import judge
 from otel_loop_guard.audit.output import destination, tell
 from otel_loop_guard.audit.progress import ProgressBar
 from otel_loop_guard.audit.reader import Reader
+from otel_loop_guard.audit.sections import Names
 from otel_loop_guard.config import Settings
 from otel_loop_guard.report import json, wording
 from otel_loop_guard.report.collector import Collector
 from otel_loop_guard.report.model import Report
+from otel_loop_guard.runs.events import RunEvent
 
 SUMMARY = "find the loops in trace files"
 
@@ -34,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--output", metavar="FILE", help="write the report here, not to standard output")
     parser.add_argument("--all-runs", action="store_true", help="list clean runs too")
+    parser.add_argument(
+        "--explain",
+        metavar="ID",
+        help="in place of the report, say how each step of a trace or conversation was judged",
+    )
     parser.add_argument("--fail-on-loop", action="store_true", help="exit 1 if there is a loop")
     parser.add_argument(
         "--fail-on-blind", action="store_true", help="exit 3 if some service or agent could not be checked"
@@ -53,15 +61,19 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 def _run(arguments: argparse.Namespace, settings: Settings) -> int:
     output = None if arguments.output in (None, "-") else Path(arguments.output)
     form = arguments.format or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    explanation = None if arguments.explain is None else Explanation(arguments.explain)
+    if explanation and form != "text":
+        raise ValueError("--explain writes only text; leave out --format, and any output file that is .json or .html")
     inputs = files.find(arguments.paths)
     with destination(output) as file:
-        reader, report = _audit(inputs, settings, Collector(all_runs=arguments.all_runs, strips=form == "html"))
+        collector = Collector(all_runs=arguments.all_runs, strips=form == "html")
+        reader, report = _audit(inputs, settings, collector, explanation)
         if output and output.exists() and any(path.samefile(output) for path in reader.paths_used):
             raise ValueError(f"{output} holds traces that were just read; give --output another name")
-        file.write(_render(report, form, arguments.all_runs, to_stdout=output is None))
+        file.write(explanation.render() if explanation else _render(report, form, arguments.all_runs, output is None))
     if output:
         tell(f"{wording.verdict(report).headline}. The report is in {output}")
-    if output or form != "text":
+    if output or explanation or form != "text":
         for message in report.warnings:
             tell(f"otel-loop-guard: warning: {message}")
     if arguments.fail_on_loop and report.findings.summary.loops:
@@ -69,12 +81,22 @@ def _run(arguments: argparse.Namespace, settings: Settings) -> int:
     return 3 if arguments.fail_on_blind and report.is_blind else 0
 
 
-def _audit(inputs: list[files.TraceFile], settings: Settings, collector: Collector) -> tuple[Reader, Report]:
+def _audit(
+    inputs: list[files.TraceFile], settings: Settings, collector: Collector, explanation: Explanation | None
+) -> tuple[Reader, Report]:
+    names = Names()
+
+    def listen(event: RunEvent) -> None:
+        collector.on_event(event)
+        names.on_event(event)
+        if explanation:
+            explanation.on_event(event)
+
     sizes = [file.size for file in inputs if file.size is not None]
     with closing(ProgressBar(sum(sizes) if len(sizes) == len(inputs) else None)) as bar:
         reader = Reader(inputs, bar.read)
         try:
-            extent = judge(reader, settings, collector.on_event, on_unreadable=reader.skip_span, on_judged=bar.judged)
+            extent = judge(reader, settings, listen, on_unreadable=reader.skip_span, on_judged=bar.judged)
         except sqlite3.Error as error:
             raise ValueError(f"cannot use a temporary file ({error}); set TMPDIR to a folder with room") from None
     if not extent.records:
@@ -83,6 +105,7 @@ def _audit(inputs: list[files.TraceFile], settings: Settings, collector: Collect
     report = collector.report(settings.trace_url)
     report.findings.summary.spans, report.findings.summary.traces = extent
     losses.add_to(report, reader.skipped_records, reader.skipped_files)
+    names.warn_of_unmatched(settings, report)
     return reader, report
 
 

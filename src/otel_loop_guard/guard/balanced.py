@@ -1,25 +1,24 @@
-"""The `balanced` preset: a loop is the same attempt getting the same outcome, again and again, with nothing changed.
+"""The `balanced` preset: a loop is one answer that keeps coming back, or a long stretch in which nothing new does.
 
-The history links each step to an earlier one that it is like, and the rules say when the links add up to a loop. This
-module follows the loop from there to its end, so that it is announced once.
+A step goes one way. `sketches` has reduced it to digests, `compare` sets those beside the recent steps, `table`
+says what each likeness counts for, `history` adds that up, and `diagnosis` names the loop. This module follows the loop
+from there to its end, so that it is announced once.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from otel_loop_guard.guard import rules
+from otel_loop_guard.guard import diagnosis
 from otel_loop_guard.guard.decision import Code
-from otel_loop_guard.guard.entries import Entry
+from otel_loop_guard.guard.entries import Entry, Kind
 from otel_loop_guard.guard.findings import Finding, Pattern
 from otel_loop_guard.guard.history import History
 from otel_loop_guard.guard.memory import Memory, token
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
-
-_MOST_REFUSED = 512
+from otel_loop_guard.guard.tuning import LOOP_IS_OVER, REMEMBERED
 
 
 @dataclass(slots=True)
@@ -27,10 +26,12 @@ class _Loop:
     finding: Finding
     turn: int
     tolerance: int
-    """This many fresh calls may come between its repeats. With one more, the loop is over."""
+    """This many fresh calls may come between its repeats, as the edits do between runs of a test that keeps failing."""
     calls: int
+    wording: int | None
+    """That of the answer that keeps coming back."""
     refused: Memory
-    """The calls that have proved stale since anything last changed."""
+    """The attempts that have proved stale since anything last changed."""
     fresh_calls: int = 0
 
 
@@ -44,84 +45,81 @@ class Balanced:
         self.looping = False
 
     def before(self, step: ToolCall, at: float | None) -> Finding | None:
+        """Refuses a call that has proved stale in the current loop, or that would make a loop whatever it returned."""
         history, loop = self._history, self._loop
-        if loop is None and not history.repeats.tokens:
+        if loop is None and not any(old.attempt == step.key and old.step.result is None for old in self.entries):
             return None
-        if loop is not None and loop.refused.count(token(step.key)):
-            found = loop.finding
-            finding = Finding(
-                Code.REPEATED_CALL, Pattern.ALREADY_STALE, step.tool, loop.calls, (), None, found.evidence, step.level
-            )
-            if found.pattern is Pattern.ENDLESS_WAIT:
-                return finding
-        elif (times := history.times_asked(step)) > 1 and times >= (
-            history.policy.for_tool(step.tool).repeat_threshold or times + 1
-        ):
-            finding = Finding(
-                Code.REPEATED_CALL, Pattern.SAME_CALL, step.tool, times, (), None, "arguments_only", step.level
-            )
+        unanswered = Entry(replace(step, result=None, outcome=None), 0, at, is_first_try=False)
+        history.place(unanswered)
+        link = history.best_link(unanswered)
+        has_waited = link is not None and link.row.kind is Kind.WAIT
+        if loop is not None and loop.refused.count(token(unanswered.attempt)):
+            if has_waited and loop.finding.pattern is not Pattern.ENDLESS_WAIT:
+                return None
+            pattern, count, evidence = Pattern.ALREADY_STALE, loop.calls, loop.finding.evidence
+        elif link is not None and link.score >= diagnosis.LOOP and not has_waited:
+            pattern, count, evidence = Pattern.SAME_CALL, link.earlier.depth + 1, "arguments_only"
         else:
             return None
-        next_entry = Entry(step, self.entries[-1].number + 1, at, is_new_attempt=False, turn=history.turn)
-        return None if history.is_patient(next_entry) else finding
+        return Finding(Code.REPEATED_CALL, pattern, step.tool, count, evidence=evidence, level=step.level)
 
     def after(self, entry: Entry) -> Finding | None:
         self._history.add(entry)
         if self._loop is not None:
             return self._follow(self._loop, entry)
-        return self._try(rules.AFTER_A_STEP) if entry.stale else None
+        return self._begin(diagnosis.after_a_step(self._history)) if entry.stale else None
 
     def close_turn(self) -> Finding | None:
-        return self._try(rules.AFTER_A_TURN) if self._history.close_turn() and self._loop is None else None
+        if not self._history.close_turn() or self._loop is not None:
+            return None
+        return self._begin(diagnosis.after_a_turn(self._history))
 
-    def conclude(self) -> Finding | None:
-        history = self._history
-        history.close_turn()
-        history.has_ended = True
-        return self._try(rules.AFTER_A_TURN) if history.staleness and self._loop is None else None
+    def conclude(self) -> None:
+        """A long loop takes more than one piece of news to end, unless the run ends there."""
+        if self._loop is not None and self._loop.fresh_calls > self._loop.tolerance:
+            self._end()
 
     def weight(self) -> int:
         return self._history.weight()
 
-    def _try(self, table: Sequence[rules.Rule]) -> Finding | None:
-        history = self._history
-        options = history.policy.for_tool(history.entries[-1].tool)
-        if options.max_wait is None:
-            history.waiting.clear()
-        for rule in table:
-            if (finding := rule(history, options)) is not None:
-                return self._begin(rules.as_cycle(finding, history))
-        return None
-
-    def _begin(self, finding: Finding) -> Finding:
-        history = self._history
-        fresh = [entry.number for entry in history.entries if not entry.stale]
+    def _begin(self, finding: Finding | None) -> Finding | None:
+        if finding is None:
+            return None
+        fresh = [entry.number for entry in self.entries if not entry.stale]
         repeats = [entry.number for entry in finding.steps if entry.stale]
         gap = max((sum(a < number < b for number in fresh) for a, b in pairwise(repeats)), default=0)
-        refused = Memory(_MOST_REFUSED)
+        refused = Memory(REMEMBERED)
         for entry in finding.steps:
-            if entry.number >= history.last_fresh and entry.step.key is not None:
-                refused.add(token(entry.step.key))
-        # The calls of a batch finish in any order, and a loop of near-repeats may turn up a stray new thing.
-        tolerance = max(2 * gap, finding.pattern is Pattern.REWORDING)
-        self._loop = _Loop(replace(finding, steps=()), history.turn, tolerance, len(finding.steps), refused)
+            if entry.number >= max(fresh, default=0) and entry.attempt is not None:
+                refused.add(token(entry.attempt))
+        self._loop = _Loop(
+            finding=replace(finding, steps=()),
+            turn=self._history.turn,
+            tolerance=2 * gap,
+            calls=len(finding.steps),
+            wording=finding.steps[-1].wording,
+            refused=refused,
+        )
         self.looping = True
         return finding
 
     def _follow(self, loop: _Loop, entry: Entry) -> Finding | None:
-        found = loop.finding
-        if entry.patient and found.pattern is not Pattern.ENDLESS_WAIT:
-            self._end()  # An agent that starts to wait has changed course, and the limit on waiting takes over.
-        elif entry.stale:
-            self._history.waiting.clear()
+        found, history = loop.finding, self._history
+        history.waiting.clear()
+        has_waited = entry.kind is Kind.WAIT and (entry.evidence is None or entry.evidence.has_waited)
+        if has_waited and found.pattern is not Pattern.ENDLESS_WAIT:
+            return None  # An agent that starts to wait wastes nothing, though it has yet to get anywhere.
+        if entry.stale:
             loop.calls, loop.fresh_calls = loop.calls + 1, 0
-            if entry.step.key is not None:
-                loop.refused.add(token(entry.step.key))
+            if entry.attempt is not None:
+                loop.refused.add(token(entry.attempt))
             return replace(found, pattern=Pattern.STILL_LOOPING, tool=entry.tool, count=loop.calls, steps=[entry])
-        elif entry.turn > loop.turn:
+        loop.refused.tokens = b""
+        # Neither the other calls of the batch that began the loop nor a new way to get its old answer can end it.
+        has_moved = entry.evidence is not None and entry.evidence.has_cause
+        if entry.turn > loop.turn and (has_moved or entry.wording is None or entry.wording != loop.wording):
             loop.fresh_calls += 1
-            loop.refused.tokens = b""
-            if loop.fresh_calls > loop.tolerance:
+            if loop.fresh_calls > loop.tolerance and (history.drought <= LOOP_IS_OVER or has_moved):
                 self._end()
         return None
 

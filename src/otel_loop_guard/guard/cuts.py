@@ -22,7 +22,7 @@ class CutFinder:
 
     def checked(self, step: ToolCall) -> ToolCall:
         """The step, with its result unknown if that was probably cut."""
-        length, shape = step.cut_length, hash(step.outcome.pieces) if step.outcome else step.result or 0
+        length, shape = step.cut_length, hash(step.outcome.phrases) if step.outcome else step.result or 0
         if step.result is None or length < self._longest:
             return step
         if length > self._longest:

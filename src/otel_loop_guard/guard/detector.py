@@ -12,12 +12,14 @@ from otel_loop_guard.guard.memory import Memory, token
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.guard.strict import Strict
+from otel_loop_guard.guard.tuning import COMPARED_STEPS
 
 __all__ = ["Detector", "Entry", "Finding"]
 
 _CALLS_REMEMBERED = 512
 _EMPTY_BYTES = 1500
 _BYTES_PER_ENTRY = 400
+_BYTES_PER_SKETCH = 500
 
 
 class Detector:
@@ -68,8 +70,10 @@ class Detector:
         return self._preset.close_turn()
 
     def conclude(self) -> Finding | None:
-        """Says that the run is over, so that a finding that was waiting for a cycle's lap to end waits no more."""
-        return self._preset.conclude()
+        """Says that the run is over, which ends its last turn. A loop that the last steps got out of is over too."""
+        finding = self.close_turn()
+        self._preset.conclude()
+        return finding
 
     def over_budget(self, tool: str, running: int = 0) -> Finding | None:
         """`running` calls have been allowed and are not yet recorded."""
@@ -83,11 +87,17 @@ class Detector:
 
     def weight(self) -> int:
         """About how many bytes it holds. At default options that stays under 20,000, however long the run."""
-        entries = sum(_BYTES_PER_ENTRY + entry.step.sketch_bytes for entry in self._preset.entries)
+        entries = sum(_BYTES_PER_ENTRY + _sketch_bytes(entry.step) for entry in self._preset.entries)
         return _EMPTY_BYTES + entries + self._calls.size + self._preset.weight()
 
     def lighten(self) -> None:
-        """Forgets what the older half of the steps were like, which may delay a finding. A loop forgets nothing."""
+        """Forgets what all but the last few steps were like, which may delay a finding. A loop forgets nothing."""
         entries = self._preset.entries
-        for entry in islice(entries, 0 if self.looping else len(entries) // 2):
+        for entry in islice(entries, 0 if self.looping else max(0, len(entries) - COMPARED_STEPS // 2)):
             entry.step = entry.step.without_sketches()
+
+
+def _sketch_bytes(step: ToolCall) -> int:
+    if (outcome := step.outcome) is None:
+        return 0
+    return _BYTES_PER_SKETCH + len(step.attempt.words) + len(outcome.phrases) + len(outcome.figures)

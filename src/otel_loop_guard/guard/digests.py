@@ -1,7 +1,6 @@
 """Makes steps out of what telemetry has recorded."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,13 +23,10 @@ from otel_loop_guard.guard.content import (
 )
 from otel_loop_guard.guard.cuts import SHORTEST_LIMIT
 from otel_loop_guard.guard.options import Policy, ToolPolicy
-from otel_loop_guard.guard.sketches import sketch_attempt, sketch_outcome
-from otel_loop_guard.guard.steps import NO_ATTEMPT, Level, Outcome, ToolCall
+from otel_loop_guard.guard.signs import asks_to_sleep
+from otel_loop_guard.guard.sketches import joined_figures, sketch_attempt, sketch_outcome
+from otel_loop_guard.guard.steps import NO_ATTEMPT, NO_OUTCOME, Level, Outcome, ToolCall
 
-_SLEEP_WORD = re.compile(rb"sleep|wait")
-_SLEEP = re.compile(rb'\bsleep[ (]+\.?\d|"(?:wait|sleep)"[,}]')
-_LONGEST_SLEEP_COMMAND = 400  # Longer arguments are a program that happens to hold a sleep.
-_DELEGATION_FIGURES = 128
 _LONGEST_DECODED_RESULT = 1024
 """Decoding costs more than sketching, and a sketch of a longer result depends little on the order of its keys."""
 
@@ -102,8 +98,8 @@ def answered(
             exact, text, no_result = hash((key, "failed")), b"", None  # That the call failed is known, though not how.
         elif failed and len(options.name) > 2:
             text = text.replace(canonical(options.name), b"")  # Tools that fail for one cause may each name themselves.
-        attempt, asked = (attempt, set()) if no_args else sketch_attempt(args_text, args)
-        outcome = sketch_outcome(text, args, asked) if text or not no_result else None
+        attempt, asked = (attempt, set()) if no_args else sketch_attempt(args_text, args, options.seed)
+        outcome = sketch_outcome(text, args, asked, failed) if text or not no_result else None
     unknown = no_result or no_args
     return ToolCall(
         options.name, key, exact, failed, unknown and unknown.value, level, waits, attempt, outcome, cut_length
@@ -117,15 +113,15 @@ def delegation(agent: str, task: ToolCall | None, parts: Sequence[ToolCall]) -> 
     if unknown := next((part.unknown for part in parts if part.unknown), None):
         # The calls that were made are all that is left to tell one run from another.
         calls = tuple(part.key for part in parts if part.level != "model")
-        visible = tuple(part.outcome.shape for part in parts if part.outcome)
+        visible = tuple(part.outcome.wording for part in parts if part.outcome)
         key = None if key is None or None in calls else hash((key, calls, visible))
         return ToolCall(agent, key, None, False, unknown, "agent", waits, attempt)
     # A tool's result may have noise in it. What a model says has none, so a new number there is news.
-    outcomes = [(part.result if part.level == "model" else part.key, part.outcome or Outcome()) for part in parts]
+    outcomes = [(part.result if part.level == "model" else part.key, part.outcome or NO_OUTCOME) for part in parts]
     outcome = Outcome(
         gist=hash(tuple((call, seen.gist) for call, seen in outcomes)),
-        shape=hash(tuple((call, seen.shape) for call, seen in outcomes)),
-        figures=b"".join(seen.figures for _, seen in outcomes)[-_DELEGATION_FIGURES:],
+        wording=hash(tuple((call, seen.wording) for call, seen in outcomes)),
+        figures=joined_figures(seen for _, seen in outcomes),
         size=sum(seen.size for _, seen in outcomes),
     )
     result = hash(tuple((part.key, part.result) for part in parts))
@@ -137,11 +133,7 @@ def delegation(agent: str, task: ToolCall | None, parts: Sequence[ToolCall]) -> 
 def is_wait(options: ToolPolicy, args: Any, text: bytes) -> bool:
     """Whether the tool's options, or else a sleep in its arguments, say that this call waits."""
     if options.wait is None:
-        return (
-            len(text) < _LONGEST_SLEEP_COMMAND
-            and _SLEEP_WORD.search(text) is not None
-            and _SLEEP.search(text.replace(b"'", b'"').replace(b"\\n", b" ")) is not None
-        )
+        return asks_to_sleep(text)
     if isinstance(options.wait, bool):
         return options.wait
     return isinstance(args, Mapping) and all(args.get(name, UNKNOWN) == value for name, value in options.wait.items())

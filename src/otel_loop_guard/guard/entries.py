@@ -1,38 +1,26 @@
-"""What is known about one step of a run: where it stands, and how it links to an earlier one."""
+"""A step in its run, and what it was taken for."""
 
 from collections.abc import Iterator
-from enum import IntEnum
+from enum import Enum
 from typing import Any
 
 import msgspec
 
-from otel_loop_guard.guard.likeness import Asked, Got
-from otel_loop_guard.guard.steps import Cause, ToolCall
+from otel_loop_guard.guard.evidence import Asked, Evidence, Movement
+from otel_loop_guard.guard.steps import NO_OUTCOME, Cause, Outcome, ToolCall
 
 
-class Between(IntEnum):
-    """The most that happened between two steps. A greater value is a better reason to try again."""
-
-    NOTHING = 0
-    REPEATS = 1
-    """There were only calls that failed or brought nothing new."""
-    CHATTER = 2
-    """A call that had been made before gave a short new answer, or a new error."""
-    WORK = 3
-    """There was a new call, or a long new answer."""
-
-
-class Link(msgspec.Struct, frozen=True, gc=False):
-    """A step is like an earlier one."""
-
-    earlier: "Entry"
-    asked: Asked
-    got: Got
-    between: Between
+class Kind(Enum):
+    NEWS = "news"
+    """The run had not seen this answer."""
+    WORK = "work"
+    """The answer is familiar, but the call did something new."""
+    WAIT = "wait"
+    REPEAT = "repeat"
 
 
 class Entry(msgspec.Struct, gc=False, eq=False):
-    """A step in its run. Under `strict`, only the fields up to `stale` are used."""
+    """Under `strict`, only the fields up to `stale` are used."""
 
     step: ToolCall
     number: int
@@ -40,35 +28,35 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     seconds: float = 0.0
     source: Any = None
     """The caller's own note on the step."""
-    is_new_attempt: bool = True
+    is_first_try: bool = True
+    """The run had not made this call before."""
     stale: bool = False
     """It brought nothing new."""
     turn: int = 0
-    shape: int | None = None
-    """That of its outcome, which names a cycle after the sketches have gone."""
-    patient: bool = False
-    """It brought nothing new, but the agent had waited for it."""
-    lap: int = 0
-    """How often this call has given this result since the run last did anything new. It is 0 the first time ever."""
-    link: Link | None = None
-    weight: float = 0.0
-    """What its link counts toward a loop."""
-    score: float = 0.0
-    """The sum of the weights along its chain of links. A score of 1 is a loop."""
-    depth: int = 1
-    """The steps in that chain."""
-    gap: float = 0.0
+    attempt: int | None = None
+    """The step's key, unless the model made up a fresh key for the call. Then it is a digest of the rest."""
+    wording: int | None = None
+    """That of its outcome. It is kept here so that a cycle can be named after the sketches have been dropped."""
+    failed: bool = False
+    """The call is marked as failed, or its result says so."""
+    is_exact_repeat: bool = False
+    """The run had already got this very result from this very call."""
+    pause: float = 0.0
     """The seconds since the same attempt was last made."""
-    movement: int = 0
-    """The evidence that this call's result changes by itself. At 2 it has shown that it does."""
-    is_restamped: bool = False
-    """This call got the result of its last try again, but for times and ids."""
-    in_batch: bool = False
-    """It failed, but much the same call went through for another item."""
-    counts_from: float | None = None
-    """Where a figure began that has risen by one with each of these calls."""
-    trend: tuple[int, ...] = ()
-    """Item n has the bits of `likeness.advances` that were set n + 1 times running."""
+    kind: Kind = Kind.NEWS
+    row: str = "new answer"
+    """The name of the row of the table that decided its kind."""
+    evidence: Evidence | None = None
+    like: int | None = None
+    """The number of the step that the evidence is about."""
+    earlier: "Entry | None" = None
+    """That step, if this one adds to its score."""
+    depth: int = 1
+    """The number of steps in its chain of repeats."""
+    score: float = 0.0
+    """What that chain adds up to. A score of 1 is a loop."""
+    drought: float = 0.0
+    """What the run's drought comes to if the turn ends with this step."""
 
     @property
     def tool(self) -> str:
@@ -78,12 +66,22 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     def unknown(self) -> Cause | None:
         return self.step.unknown
 
-    def unlink(self) -> None:
-        self.link, self.weight, self.score, self.depth = None, 0.0, 0.0, 1
+    @property
+    def outcome(self) -> Outcome:
+        """It is empty if nothing of the result is known, or if the sketches have been dropped."""
+        return self.step.outcome or NO_OUTCOME
+
+    @property
+    def may_be_progress(self) -> bool:
+        """Even a stale step may be: a count that rose by one, or a small change to a file that got the same receipt."""
+        if not self.stale or (evidence := self.evidence) is None:
+            return not self.stale
+        is_small_change = evidence.asked is Asked.REWORDED and self.is_first_try and not self.failed
+        return evidence.movement is Movement.COUNT or (is_small_change and not evidence.is_answer)
 
     def chain(self) -> Iterator["Entry"]:
-        """This entry and those that it links to, newest first."""
+        """This entry and those that it repeats, newest first."""
         entry: Entry | None = self
         while entry is not None:
             yield entry
-            entry = entry.link.earlier if entry.link else None
+            entry = entry.earlier

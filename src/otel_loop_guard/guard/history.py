@@ -1,190 +1,211 @@
-"""What one run has seen. It is the only judge of how like an earlier step a new one is.
+"""What one run has seen: its last steps in some detail, and a few bytes for each of some hundreds before them."""
 
-A history is bounded by its own rules, whatever the load: it has its last 10 steps with their sketches, up to 10 more
-while it repeats itself, and a few bytes for each of some hundreds before them.
-"""
+from typing import NamedTuple
 
-from otel_loop_guard.guard.entries import Entry, Link
-from otel_loop_guard.guard.likeness import Got, compare_outcomes
-from otel_loop_guard.guard.links import links_of
+from otel_loop_guard.guard.compare import compare
+from otel_loop_guard.guard.entries import Entry, Kind
+from otel_loop_guard.guard.evidence import Asked, Between, Evidence
 from otel_loop_guard.guard.memory import Memory, token
-from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.guard.patience import PATIENT_SECONDS, has_paused
-from otel_loop_guard.guard.steps import ToolCall
-from otel_loop_guard.guard.weights import NEW_WORK, staleness_of, weigh
+from otel_loop_guard.guard.noise import Noise
+from otel_loop_guard.guard.options import Policy, ToolPolicy
+from otel_loop_guard.guard.table import Row, row_for
+from otel_loop_guard.guard.tuning import (
+    COMPARED_STEPS,
+    FAMILIAR,
+    GLANCE,
+    IDLE_SECONDS,
+    LONGEST_CHAIN,
+    RELIEF,
+    REMEMBERED,
+    SECOND_LOOK,
+    THIRD_LOOK,
+    WIDEST_WINDOW,
+)
 
-_WINDOW = 20
-_WITHOUT_SKETCHES = 10
-"""The oldest steps of a full window serve only to name a cycle, whose later laps hold no new attempt."""
-_WIDEST_WINDOW = 2000
-_RESULTS_KEPT = 256
-_LONGEST_CHAIN = 64
+_BYTES_PER_WAIT = 300
+
+
+class Link(NamedTuple):
+    """A likeness to an earlier step, the row that applies to it, and what that comes to."""
+
+    earlier: Entry
+    evidence: Evidence
+    row: Row
+    weight: float
+    score: float
 
 
 class History:
     __slots__ = (
-        "_last_wait",
+        "_has_paused",
+        "_longest_drought",
+        "_noise",
         "_results",
-        "_since_pause",
-        "_sketches",
-        "_turn_credit",
-        "_turn_repeats",
+        "_second_looks",
+        "_turn_drought",
+        "_window",
+        "drought",
         "entries",
-        "has_ended",
-        "last_fresh",
         "policy",
-        "repeats",
-        "staleness",
         "turn",
         "waiting",
     )
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        window = min(max(_WINDOW, policy.max_cycle_length * policy.cycle_threshold), _WIDEST_WINDOW)
         self.entries: list[Entry] = []
-        self._sketches = window - _WITHOUT_SKETCHES
         self.turn = 1
-        self.has_ended = False
-        self.last_fresh = 0
-        """The number of the last step that was new work."""
-        self.staleness = 0.0
-        """The turns running that have brought nothing new, each counted for as much as it is sure."""
+        self.drought = 0.0
+        """The turns that have brought no news, each counted for as much as it is sure."""
         self.waiting: list[Entry] = []
-        """The patient steps since the last new work."""
-        self._results = Memory(_RESULTS_KEPT)
-        self.repeats = Memory(max(_RESULTS_KEPT, 2 * policy.highest_threshold))
-        """The repeats of each turn since the last new work, and that work itself if its result is unknown."""
-        self._turn_repeats: set[bytes] = set()
-        self._turn_credit: float | None = None
-        self._last_wait = 0
-        self._since_pause: Memory | None = None
-        """The calls since the run last slept or stood idle. It is `None` until the run has."""
+        """The steps that have waited since the last news."""
+        self._window = min(max(COMPARED_STEPS, policy.max_cycle_length * policy.cycle_threshold), WIDEST_WINDOW)
+        self._longest_drought = policy.highest_threshold
+        """The drought is capped, so that news can end even a long loop."""
+        self._noise = Noise()
+        self._results = Memory(REMEMBERED)
+        self._second_looks = Memory(REMEMBERED)
+        """The exact repeats since anything last may have changed."""
+        self._turn_drought: float | None = None
+        self._has_paused = False
+        """The run has slept or stood idle since the last news."""
 
     def add(self, entry: Entry) -> None:
-        step, entries = entry.step, self.entries
-        entry.turn = self.turn
-        if entries:
-            self._leave(entries[-1], entry)
-        if step.outcome is not None:
-            entry.shape = step.outcome.shape
-        if step.result is None:
-            mark = token(step.key)
-            is_repeat = not entry.is_new_attempt and not self._looks_different(step)
-        else:
-            mark = token(step.result ^ (step.key or 0))
-            is_repeat = step.key is not None and self._results.add(mark)
-            if entries and step.outcome is not None and (links := links_of(entry, step.outcome, entries)):
-                self._choose(entry, links)
-        if is_repeat:
-            entry.lap = self.repeats.count(mark) + 1
-            entry.patient = entry.patient or self.is_patient(entry)
-        if is_repeat or entry.patient or entry.link is not None:
-            self._note_stale(entry, mark)
-        else:
-            self.last_fresh, self._turn_credit = entry.number, NEW_WORK
-            self.waiting.clear()
-            self._restart_laps(mark if step.result is None else b"")
-        if step.waits:
-            self._last_wait, self._since_pause = entry.number, Memory(_RESULTS_KEPT)
-        elif self._since_pause is not None:
-            self._since_pause.add(token(step.key))
-        if len(entries) >= self._sketches:
-            self._make_room(entry)
-        entries.append(entry)
+        step = entry.step
+        self.place(entry)
+        self._noise.learn(entry, self.entries)
+        self._note_pause(entry)
+        mark = token((step.result or 0) ^ (entry.attempt or 0))
+        entry.is_exact_repeat = step.key is not None and step.result is not None and self._results.add(mark)
+        is_repeat = entry.is_exact_repeat or (step.result is None and not entry.is_first_try)
+
+        link = self.best_link(entry)
+        if link is not None and (link.evidence.asked is Asked.SAME or link.weight or not is_repeat):
+            entry.kind, entry.row, entry.evidence, entry.score = link.row.kind, link.row.name, link.evidence, link.score
+            entry.like = link.earlier.number
+            if link.score:
+                entry.earlier, entry.depth = link.earlier, link.earlier.depth + 1
+        elif is_repeat:  # Its last try has left the window, as in a long round of polling or rereading.
+            has_waited = self._has_paused or entry.outcome.is_unfinished
+            entry.kind, entry.row = Kind.WAIT if has_waited else Kind.REPEAT, "seen before"
+        entry.stale = entry.kind in (Kind.WAIT, Kind.REPEAT)
+        self._count(entry, mark, link.weight if link else 0.0)
+        entry.drought = min(self.drought + (self._turn_drought or 0.0), self._longest_drought)
+        self._make_room()
+        self.entries.append(entry)
+
+    def place(self, entry: Entry) -> None:
+        """Fills in where a step stands in the run, without recording it."""
+        step = entry.step
+        entry.turn, entry.attempt = self.turn, self._noise.attempt_of(step)
+        entry.wording = None if step.outcome is None else step.outcome.wording
+        entry.failed = step.failed or (step.level == "tool" and entry.outcome.is_failure)
+        last = None
+        if not entry.is_first_try or entry.attempt != step.key:
+            last = next((old for old in reversed(self.entries) if old.attempt == entry.attempt), None)
+            entry.is_first_try = entry.is_first_try and last is None
+        elif entry.failed and self.entries:
+            last = self.entries[-1]  # A retry may differ a little from the try before, or have unknown arguments.
+        if last is not None and entry.at is not None and last.at is not None:
+            entry.pause = entry.at - last.at
+
+    def best_link(self, entry: Entry) -> Link | None:
+        """The likeness that adds up to the most, unless the same attempt shows that this is news or a wait."""
+        best = None
+        for earlier, evidence in compare(entry, self.entries, self._noise.meters):
+            link = self._link(earlier, evidence, self.policy.for_tool(entry.tool))
+            if evidence.asked is Asked.SAME and link.row.kind is not Kind.REPEAT:
+                return link
+            if best is not None and best.evidence.asked is Asked.SAME and evidence.between is Between.WORK:
+                continue  # What work does to a call is judged by that call's own last try.
+            if best is None or (link.weight and link.score > best.score):
+                best = link
+        return best
 
     def close_turn(self) -> bool:
-        """Ends the turn, and says whether it added to the staleness."""
-        credit, self._turn_credit = self._turn_credit, None
-        if credit is None:
+        """Ends the turn, and says whether it added to the drought."""
+        added, self._turn_drought = self._turn_drought, None
+        if added is None:
             return False
         self.turn += 1
-        self.staleness = 0.0 if credit < 0 else self.staleness + credit
-        if self._turn_repeats:
-            self.repeats.extend(b"".join(self._turn_repeats))
-            self._turn_repeats.clear()
-        return credit > 0
-
-    def times_asked(self, step: ToolCall) -> int:
-        """In how many turns this call will have been made with no result to show, since the last new work."""
-        return self.repeats.count(token(step.key)) + 1
-
-    def is_patient(self, entry: Entry) -> bool:
-        """Whether the agent waited before it repeated this call: it slept, backed off, or let a minute go by."""
-        step = entry.step
-        last = next((old for old in reversed(self.entries) if old.step.key == step.key and old.turn != self.turn), None)
-        if last is None and entry.is_new_attempt:
-            return step.waits or 0 < self._last_wait == entry.number - 1
-        if last is None:  # A round of polling may be longer than the window.
-            return step.waits or (self._since_pause is not None and not self._since_pause.count(token(step.key)))
-        if step.waits or self._last_wait > last.number:
-            return True
-        if entry.at is None or last.at is None:
-            return False
-        entry.gap = entry.at - last.at
-        return has_paused(entry, last)
+        self.drought = min(self.drought + added, self._longest_drought)
+        return added > 0
 
     def spend(self) -> None:
         """Forgets the evidence of a loop that is over, so that a second one has to show itself in full."""
         del self.entries[:-1]
-        self.entries[0].unlink()
-        self.repeats.tokens = b""
-        self.staleness = 0.0
+        self._second_looks.tokens = b""
+        self.drought = 0.0
 
     def weight(self) -> int:
-        return self._results.size + self.repeats.size + 300 * len(self.waiting)
+        return self._results.size + self._second_looks.size + _BYTES_PER_WAIT * len(self.waiting)
 
-    def _leave(self, last: Entry, entry: Entry) -> None:
-        """Notes a pause between two steps. Only a stale step can be wasted, so any other loses its source."""
-        if entry.at is not None and last.at is not None and entry.at - last.at >= PATIENT_SECONDS:
-            self._since_pause = Memory(_RESULTS_KEPT)
-        if not last.stale:
-            last.source = None
+    def _link(self, earlier: Entry, evidence: Evidence, options: ToolPolicy) -> Link:
+        row = row_for(evidence)
+        if row.doubt is None:  # A wait neither adds to the score nor clears it.
+            return Link(earlier, evidence, row, 0.0, earlier.score if row.kind is Kind.WAIT else 0.0)
+        if not (threshold := _threshold(evidence, options)):
+            return Link(earlier, evidence, row, 0.0, 0.0)
+        weight, last = 1 / (row.doubt * (threshold - 1)), self.entries[-1]
+        # A script may go round several calls, and they all add to one score.
+        so_far = last.score if evidence.is_same_turn and last.row == row.name else earlier.score
+        return Link(earlier, evidence, row, weight, so_far + weight)
 
-    def _choose(self, entry: Entry, links: list[Link]) -> None:
-        """Gives the entry the link that adds up to the most, unless the agent waited in between."""
-        options = self.policy.for_tool(entry.tool)
-        for link in links:
-            weight = weigh(entry, link, options, self.entries)
-            if weight is not None and link.earlier.score + weight > entry.score:
-                entry.link, entry.weight, entry.score = link, weight, link.earlier.score + weight
-                entry.depth = link.earlier.depth + 1
-        link = entry.link or links[0]
-        if (entry.link or entry.step.waits) and (self._last_wait > link.earlier.number or self.is_patient(entry)):
-            # After a wait, any change but that of a time or an id is what the agent was waiting for.
-            entry.patient = link.got not in (Got.RENUMBERED, Got.NEAR)
-            entry.unlink()
+    def _note_pause(self, entry: Entry) -> None:
+        last = self.entries[-1] if self.entries else entry
+        idle = 0 if entry.at is None or last.at is None else entry.at - last.at
+        self._has_paused |= entry.step.waits or idle >= IDLE_SECONDS
 
-    def _note_stale(self, entry: Entry, mark: bytes) -> None:
-        entry.stale = True
-        if entry.patient:
-            entry.unlink()
+    def _count(self, entry: Entry, mark: bytes, weight: float) -> None:
+        """Adds the step to the drought. A turn counts for as much as its most innocent call."""
+        added = 0.0
+        if entry.may_be_progress:
+            self._second_looks.tokens = b""
+        if not entry.stale:
+            self.drought *= 1 if entry.failed else RELIEF
+            self.waiting.clear()
+            self._has_paused = entry.step.waits
+        elif entry.kind is Kind.WAIT:
             self.waiting.append(entry)
-        elif entry.lap:
-            self._turn_repeats.add(mark)
-        elif entry.is_new_attempt and not entry.step.failed:
-            self._restart_laps(b"")  # It may have changed something, which a failure has not.
-        credit = staleness_of(entry)
-        self._turn_credit = credit if self._turn_credit is None else min(credit, self._turn_credit)
+        elif entry.evidence is not None and entry.evidence.is_same_turn:
+            return
+        elif entry.step.result is not None:
+            added = self._drought_of(entry, mark, weight)
+        self._turn_drought = added if self._turn_drought is None else min(added, self._turn_drought)
 
-    def _restart_laps(self, marks: bytes) -> None:
-        self.repeats.tokens = marks
-        self._turn_repeats.clear()
+    def _drought_of(self, entry: Entry, mark: bytes, weight: float) -> float:
+        is_third_look = entry.is_exact_repeat and self._second_looks.add(mark)
+        if not weight:
+            return THIRD_LOOK if is_third_look else GLANCE
+        added = THIRD_LOOK if is_third_look else FAMILIAR if entry.is_first_try else SECOND_LOOK
+        # One call must not come to a drought sooner than its row, and its tool's options, let it come to a loop.
+        pace = weight * (self.policy.for_tool(entry.tool).no_progress_threshold or 0)
+        return added if pace >= 1 else min(added, pace)
 
-    def _make_room(self, entry: Entry) -> None:
+    def _make_room(self) -> None:
         entries = self.entries
-        older = entries[-self._sketches]
-        older.step = older.step.without_sketches()
-        is_new_work = entry.is_new_attempt and not entry.stale
-        while len(entries) >= self._sketches + (0 if is_new_work else _WITHOUT_SKETCHES):
+        if entries and not entries[-1].stale:
+            entries[-1].source = None  # Only a stale step can be wasted.
+        compared = max(COMPARED_STEPS, self._window // 2)  # It takes in a lap of the longest cycle.
+        if len(entries) >= compared:
+            older = entries[-compared]
+            older.step = older.step.without_sketches()
+        if len(entries) >= self._window:
             # An entry that leaves the window may live on as evidence, so its chain must not be endless.
             oldest = entries.pop(0)
-            if oldest.score >= 1 or oldest.depth % _LONGEST_CHAIN == 0:
-                oldest.link = None
+            oldest.evidence = None
+            if oldest.score >= 1 or oldest.depth % LONGEST_CHAIN == 0:
+                oldest.earlier = None
 
-    def _looks_different(self, step: ToolCall) -> bool:
-        """The visible part of an unknown result cannot show that it equals the last, but may show that it does not."""
-        last = next((old.step for old in reversed(self.entries) if old.step.key == step.key), None)
-        if last is None or last.outcome is None or step.outcome is None:
-            return False
-        return compare_outcomes(step, last) in (Got.OTHER, Got.NEAR, Got.RENUMBERED)
+
+def _threshold(evidence: Evidence, options: ToolPolicy) -> int | None:
+    """The option that says how many exact repeats of this kind are a loop."""
+    if evidence.is_unknown:
+        return options.repeat_threshold
+    if evidence.failed and options.error_threshold:
+        return options.error_threshold
+    if evidence.asked is not Asked.SAME:
+        return None if evidence.failed else options.no_progress_threshold
+    if evidence.between is Between.NOTHING or evidence.is_same_turn:
+        return options.stagnation_threshold
+    return options.recurrence_threshold and max(options.recurrence_threshold, options.stagnation_threshold or 0)

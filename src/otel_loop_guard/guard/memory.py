@@ -22,6 +22,10 @@ class Memory:
     def size(self) -> int:
         return len(self.tokens)
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.tokens) == self._most
+
     def add(self, new: bytes) -> bool:
         """Adds a token unless it is known, and says whether it was."""
         if self.tokens.find(new) >= 0:

@@ -135,7 +135,11 @@ class Policy:
 
         defaults = {name: merged.get(name) for name in Thresholds.__annotations__}
         tools = {pattern: dict(entry) for pattern, entry in merged.get("tools", {}).items()}
-        self.for_tool = functools.lru_cache(maxsize=1024)(functools.partial(_tool_policy, defaults, tools))
+        self.matched_patterns: set[str] = set()
+        """The keys of `tools` that have applied to some tool so far."""
+        self.for_tool = functools.lru_cache(maxsize=1024)(
+            functools.partial(_tool_policy, defaults, tools, self.matched_patterns)
+        )
         entries: list[dict[str, Any]] = [defaults, *tools.values()]
         self.highest_threshold: int = max(
             (n for entry in entries for name, n in entry.items() if name.endswith("_threshold") and n), default=0
@@ -148,9 +152,12 @@ def matching(patterns: Collection[str], name: str) -> list[str]:
     return [*globs, name] if name in patterns else globs
 
 
-def _tool_policy(defaults: dict[str, Any], tools: dict[str, dict[str, Any]], tool: str) -> ToolPolicy:
+def _tool_policy(
+    defaults: dict[str, Any], tools: dict[str, dict[str, Any]], matched: set[str], tool: str
+) -> ToolPolicy:
     options = dict(defaults)
     for pattern in matching(tools, tool):
         options |= tools[pattern]
+        matched.add(pattern)
     named_for_waiting = not _WAITING_WORDS.isdisjoint(map(str.lower, _WORDS_OF_A_NAME.findall(tool)))
     return ToolPolicy(tool, hash(tool) % 2**64, named_for_waiting and "wait" not in options, **options)

@@ -1,7 +1,6 @@
 """Reduces arguments and results to small sketches, from which `likeness` can tell how alike they were.
 
-This runs on every call, so it works on bytes and leaves the loops to built-in functions. It knows no language: text is
-split at punctuation, and what is noise is decided later, from how results change.
+This runs on every call, so it works on bytes and leaves the loops to built-in functions.
 """
 
 import re
@@ -9,27 +8,32 @@ import string
 from array import array
 from collections.abc import Iterable
 from itertools import filterfalse, islice
+from struct import Struct
 from typing import Any
 
 from xxhash import xxh3_64_intdigest as digest
 from xxhash import xxh32_intdigest as small_digest
 
+from otel_loop_guard.guard import signs
 from otel_loop_guard.guard.content import canonical
-from otel_loop_guard.guard.steps import LONG, Attempt, Outcome
+from otel_loop_guard.guard.steps import Attempt, Outcome
+from otel_loop_guard.guard.tuning import (
+    BRIEF,
+    CLOSE_LOOK_BYTES,
+    FEW_WORDS,
+    LONGEST_PHRASE,
+    MARGIN_BYTES,
+    MOST_FIGURES,
+    MOST_PHRASES,
+    MOST_WORDS,
+    SENTENCE,
+)
 
-MOST_WORDS = 40
-MOST_PIECES = 48
-MOST_ROWS = 24
-_MOST_ECHOES = 8
-_MOST_FIGURES = 8
-_LONGEST_ROW = 160
-_CLOSE_LOOK = 16_384
-"""Text is split into words or phrases for this many bytes from each end. The middle is only digested."""
-_ALL_FIGURES = 1024
-_FIGURES_LOOK = 256
-"""Of a result that is too long for all its figures to be read, this many bytes are read at each end."""
-_BACKSLASH, _COLON, _SPACE = b"\\: "
-_CHECKSUM = b"0" * 40
+Figures = dict[int, float]
+"""A result's numbers, each under a digest of the word before it."""
+
+LENGTH_BITS = 0xFF
+"""A sampled phrase is a digest whose last byte holds the phrase's length."""
 
 
 def _word_byte(byte: int) -> int:
@@ -41,125 +45,188 @@ def _word_byte(byte: int) -> int:
 
 _WORDS = bytes(map(_word_byte, range(256)))
 _SPACED = bytes.maketrans(bytes(range(0xE3, 0xEA)), b" " * 7)
-_PHRASES = bytes.maketrans(b",;.{}<|", b"\n" * 7)
-_CODE = re.compile(rb"[/=(_<>|;$*{]| -")
+_PHRASES = bytes.maketrans(b',;.:{}()<>|"', b"\n" * 12)
+_BACKSLASH, _SPACE, _QUOTE, _HYPHEN, _MARK = b'\\ "-\0'
+"""To look for one byte by its number is several times faster than by a string."""
 _DIGITS = string.digits.encode()
-_HEX = string.hexdigits.encode()
-_LOOSE = b"abcdefABCDEF :-"
-"""These come and go with ids and times."""
-_HEX_TO_ZERO = bytes.maketrans(_HEX, b"0" * len(_HEX))
-_FIGURE = re.compile(
+_HEX_TO_ZERO = bytes.maketrans(string.hexdigits.encode(), b"0" * len(string.hexdigits))
+_CHECKSUM = b"0" * 40
+"""So many hex digits stand for content, such as a screenshot or a commit. They are no id."""
+
+_FIGURE = Struct("<Id")
+_NUMBER = re.compile(rb"([0-9]{1,18}(?:,[0-9]{3}(?![0-9])){0,6}(?:\.[0-9]+)?)")
+_ALL_BUT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
+_CODE = re.compile(rb"[/=(_<>|;$*{]| -")
+_PAGED = re.compile(rb'(?:page|offset|skip|limit)\w*"?[:= ]+"?\d')
+_LIMIT = re.compile(rb'limit"?[:= ]+"?\d+')
+_UUID = re.compile(rb"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_OWN_KEY = re.compile(rb'(?:key|token|nonce|request.?id|ref\w*)\\?"?[:= ]+\\?"?([0-9a-f]{8}(%b))' % _UUID.pattern, re.I)
+_STAMP = re.compile(
     rb"""
-    ( [0-9] (?:(?<![\w.-].)|(?<=[0-9]T.)) (?<![0-9]:.)         # A figure does not begin inside a word or a date.
-      (?: (?<=(onds|_sec|secs|._ms|.._s|time|psed|empt|etry)   # The end of its label may say that it measures time
-               (?:":|:[ ]|[ ]\#).) | (?<=(empt|etry)[ ].) )?   # or counts attempts,
-      [0-9]{0,14}+ (?:\.[0-9]{1,9}+|(?::[0-9][0-9]){1,2})?+ )   # and so may its colons
-    (?:(?<=:..:..),[0-9]{3}(?=[ \]:]))?+                       # (a log puts a comma before the milliseconds)
-    ([ ]?(?:[mun]?s|secs?|seconds?)\b)?                        # or its unit.
-    (?![a-f-]{0,12}[0-9])                                      # Nor is it the start of an id.
+    [0-9] (?:
+        \d?:\d\d(?::\d\d)?(?:\.\d+|,\d{3}(?=[ \]:]))?                 # a time of day
+      | [\d.]*+[ ]?(?:[mun]?s|secs?|seconds?)\b(?![ ](?:left|remain))  # a duration, unless it counts down
+      | (?=\d*+[a-z])[a-z0-9]{4,}+ | (?<=[a-f].)\d{3}[a-z0-9]*+       # the rest of an id, from its first digit
+    )
     """,
     re.VERBOSE,
 )
+_START_OF_A_STAMP = re.compile(rb"\0[a-z0-9]*")
+"""This is for reversed text. A search that starts at a digit or a mark is many times faster than one from a letter."""
 
 
-def sketch_attempt(text: bytes, args: Any) -> tuple[Attempt, set[bytes]]:
-    """The sketch of arguments whose canonical form is `text`, and their words."""
-    size, wording = len(text), small_digest(text.translate(None, _DIGITS))
+def sketch_attempt(text: bytes, args: Any, seed: int) -> tuple[Attempt, set[bytes]]:
+    """The sketch of arguments whose canonical form is `text`, and their words. `seed` stands for the tool."""
+    size, letters = len(text), text.translate(None, _DIGITS)
+    has_digits = len(letters) < size
     values = canonical([*args.values()]) if type(args) is dict else text
-    if size > 2 * _CLOSE_LOOK:
-        text, values = _ends(text), _ends(values)
+    own_key = without_key = 0
+    if has_digits and _UUID.search(text) and (found := _OWN_KEY.search(text)):
+        # A UUID that is all there is to a call names what the call acts on.
+        has_more = len(values.replace(found[1], b"").translate(_WORDS).split()) > 1
+        own_key, without_key = small_digest(found[2]) if has_more else 0, digest(text.replace(found[1], b""), seed)
+    if size > 2 * CLOSE_LOOK_BYTES:
+        text, values = _ends(text, CLOSE_LOOK_BYTES), _ends(values, CLOSE_LOOK_BYTES)
     if _BACKSLASH in text:
-        text, values = text.replace(b'\\"', b" "), values.replace(b"\\n", b";")
+        text, values = text.replace(b'\\"', b" "), values.replace(b"\\n", b" ")
     words = set(values.translate(_WORDS).split())
-    if _SPACE in (text := text.translate(_SPACED)):
-        text = b'"'.join([part for part in text.split(b'"') if _SPACE not in part])
-    is_query = 1 < len(words) <= 24 and _CODE.search(values) is None
-    return Attempt(_sample(words, MOST_WORDS), small_digest(text), wording, size, is_query), words
+    if _SPACE in (names := text.translate(_SPACED)):
+        names = b'"'.join([part for part in names.split(b'"') if _SPACE not in part])
+    is_paged = has_digits and size <= BRIEF and _PAGED.search(text) is not None
+    attempt = Attempt(
+        words=array("I", sorted(map(small_digest, words))[:MOST_WORDS]).tobytes(),
+        target=small_digest(names),
+        wording=small_digest(letters),
+        size=size,
+        is_prose=len(words) > 1 and _CODE.search(values) is None,
+        has_sentence=values.translate(_SPACED).count(_SPACE) >= FEW_WORDS,
+        is_paged=is_paged,
+        without_limit=small_digest(_LIMIT.sub(b"", text)) if is_paged else 0,
+        own_key=own_key,
+        without_key=without_key,
+    )
+    return attempt, words
 
 
-def sketch_outcome(text: bytes, args: Any, asked: set[bytes]) -> Outcome:
+def sketch_outcome(text: bytes, args: Any, asked: set[bytes], failed: bool) -> Outcome:
     """The sketch of a result. `asked` are the words of the arguments, which it may echo."""
     size = len(text)
-    if _BACKSLASH in text:
-        text = text.replace(b"\\n", b"\n")
-    own = text
-    for value in islice(args.values(), _MOST_ECHOES) if type(args) is dict else (args,):
-        if type(value) is str and 4 < len(value) < size and (" " in value or not value.isascii()):
-            own = own.replace(canonical(value), b"")
-    letters = own.translate(None, _DIGITS)
-    digits = len(own) - len(letters)
-    figures = _figures(text) if digits else b""
-    checksums = _checksums(own) if digits >= 12 else 0
-    lines = text.count(b"\n", 0, min(LONG, len(text) - 1)) + 1
-    partial = small_digest(letters) if size > _ALL_FIGURES or len(figures) == 8 * _MOST_FIGURES else 0
-    if size > LONG:
-        rows, pieces = _split(_ends(own))
-        # Where numbers are much of a result, or all that tells its lines apart, they are its content.
-        is_numeric = 3 * digits > size or 4 * len(pieces) < len(rows)
-        shape = digest(own if is_numeric else letters.translate(None, _LOOSE), checksums)
-        hashes = sorted(map(small_digest, rows))
-        rows_sample = array("I", hashes[:MOST_ROWS]).tobytes()
-        sample = array("I", hashes[:MOST_PIECES]).tobytes() if is_numeric else _sample(pieces, MOST_PIECES)
-        return Outcome(sum(hashes), shape, sample, figures, size, lines, rows_sample, partial, checksums != 0)
+    is_short = size <= 2 * MARGIN_BYTES
+    own = _without_echoes(text.replace(b"\\n", b"\n") if _BACKSLASH in text else text, args).lower()
+    margins = own if is_short else _ends(own, MARGIN_BYTES)
+    checksum, figures, uuids = 0, b"", b""
+    if digits := len(own) - len(own.translate(None, _DIGITS)):
+        if digits > MOST_FIGURES:
+            checksum = _checksums(own)
+            uuids = array("I", map(small_digest, _UUID.findall(own)[:MOST_FIGURES])).tobytes()
+        own, figures = _without_noise(own)
 
-    words = text.translate(_WORDS).split()
-    sample = _sample(set(words), MOST_PIECES)
-    if own is not text:
-        words = own.translate(_WORDS).split()
-    topic = asked.intersection(words)
-    if topic and own is text and len(asked) <= 32:
-        words = [*filterfalse(topic.__contains__, words)]
-    words.sort()
-    gist = shape = digest(b" ".join(words), checksums)
-    # An id with hardly a word beside it is the content itself, and stays in the shape.
-    if digits and (len(plain := _without_ids(words)) > 1 or figures):
-        shape = digest(b" ".join(plain), checksums)
-    is_on_topic = size > 80 and sum(map(len, topic)) >= 5
-    return Outcome(gist, shape, sample, figures, size, lines, b"", partial, checksums != 0, is_on_topic)
+    phrases = _phrases(own if is_short else _ends(own, CLOSE_LOOK_BYTES))
+    marks = sorted([small_digest(phrase) & ~LENGTH_BITS | len(phrase) for phrase in phrases])
+    opening = own if is_short else own[:SENTENCE]
+    words = opening.translate(_WORDS).split()
+    if size <= BRIEF:
+        said = b" ".join(sorted(filterfalse(asked.__contains__, words)))
+        gist = digest(said, checksum)
+        wording = digest(b" ".join(said.translate(None, _DIGITS).split()), checksum) if digits else gist
+    else:
+        middle = own[CLOSE_LOOK_BYTES:-CLOSE_LOOK_BYTES].translate(None, _DIGITS)
+        gist, wording = digest(own, checksum), digest(middle, sum(marks) + checksum)
 
-
-def unpack(sample: bytes) -> "memoryview[int]":
-    return memoryview(sample).cast("I")
-
-
-def _sample(parts: Iterable[bytes], most: int) -> bytes:
-    """The smallest hashes are a fair sample, and the same one in every text that has them."""
-    return array("I", sorted(map(small_digest, parts))[:most]).tobytes()
+    has_signs = not signs.WORDS.isdisjoint(words)
+    is_failure = failed or ((has_signs or not is_short) and signs.says_failure(margins))
+    is_unfinished = has_signs and is_short and signs.says_unfinished(margins, words)
+    return Outcome(
+        gist=gist,
+        wording=wording,
+        phrases=array("I", marks[:MOST_PHRASES]).tobytes(),
+        figures=figures,
+        size=size,
+        uuids=uuids,
+        is_unfinished=is_unfinished,
+        is_passing_fault=is_failure and signs.says_passing_fault(margins),
+        is_failure=is_failure,
+        is_refusal=has_signs and signs.says_no(opening if size <= BRIEF else opening[:SENTENCE], words),
+        is_receipt=has_signs and size <= BRIEF and not is_unfinished and signs.says_taken(words),
+        has_id=is_unfinished and b"id" in words,
+        is_on_topic=SENTENCE < size <= BRIEF and max(map(len, asked.intersection(words)), default=0) > FEW_WORDS,
+        has_checksum=checksum != 0,
+    )
 
 
-def _without_ids(words: list[bytes]) -> list[bytes]:
-    """One UUID in twenty has a group of four letters and no digit."""
-    return [word for word in words if word.isalpha() and (len(word) != 4 or word.strip(_HEX))]
+def figures_of(outcome: Outcome) -> Figures:
+    return dict(_FIGURE.iter_unpack(outcome.figures))
 
 
-def _split(text: bytes) -> tuple[set[bytes], set[bytes]]:
-    """The lines of a text, with and without their digits. Long lines, as of JSON and prose, are split into phrases."""
-    rows = text.split(b"\n")
-    if len(rows) < 12 or len(rows) * _LONGEST_ROW < len(text):
-        rows = (text := text.translate(_PHRASES)).split(b"\n")
-        if len(rows) * _LONGEST_ROW < len(text):  # An image, say, must count for more than one phrase.
-            rows += [row[at : at + 64] for row in rows for at in range(_LONGEST_ROW, len(row), 128)]
-            text = b"\n".join(rows)
-    return set(rows), set(text.translate(None, _DIGITS + b" ").split(b"\n"))
+def joined_figures(outcomes: Iterable[Outcome]) -> bytes:
+    """The last figures of several results, labelled by their place."""
+    values = [value for outcome in outcomes for value in figures_of(outcome).values()]
+    return b"".join(_FIGURE.pack(*figure) for figure in enumerate(values[-MOST_FIGURES:]))
+
+
+def _without_echoes(text: bytes, args: Any) -> bytes:
+    """Takes out the arguments that a result quotes whole, as in "No results for 'red shoes'"."""
+    for value in islice(args.values(), MOST_FIGURES) if type(args) is dict else (args,):
+        if type(value) is str and FEW_WORDS < len(value) < len(text) and (" " in value or not value.isascii()):
+            text = text.replace(canonical(value), b"")
+    return text
+
+
+def _without_noise(text: bytes) -> tuple[bytes, bytes]:
+    """The text without the times and ids near its ends, and the numbers that are left there."""
+    figures: Figures = {}
+    if len(text) > 2 * MARGIN_BYTES:
+        head, middle, tail = text[:MARGIN_BYTES], text[MARGIN_BYTES:-MARGIN_BYTES], text[-MARGIN_BYTES:]
+        text = (
+            _read_numbers(head, figures, MOST_FIGURES // 2) + middle + _read_numbers(tail, figures, MOST_FIGURES // 2)
+        )
+    else:
+        text = _read_numbers(text, figures, MOST_FIGURES)
+    return text, b"".join(map(_FIGURE.pack, figures, figures.values()))
+
+
+def _read_numbers(text: bytes, figures: Figures, most: int) -> bytes:
+    """Adds the first and last few numbers of a text to `figures`, and gives the text without its noise."""
+    if _SPACE in text or _QUOTE in text:  # A bare id is the content itself.
+        text = _STAMP.sub(b"\0", _UUID.sub(b"\0", text) if _HYPHEN in text else text)
+        if _MARK in text:
+            text = _START_OF_A_STAMP.sub(b"", text[::-1])[::-1]
+    # A percentage is read as a figure that is followed by its total.
+    pieces = _NUMBER.split(text.replace(b"%", b" of 100"))
+    places = [*range(1, len(pieces), 2)]
+    del places[most // 2 : -most // 2]
+    for place in places:
+        before, number, after = pieces[place - 1 : place + 2]
+        if signs.labels_noise(before) and not after.startswith((b"/", b" of ")):
+            pieces[place] = b""
+            continue
+        label = small_digest(before.rstrip(_ALL_BUT_LETTERS).rpartition(b" ")[2]) // 2
+        while label in figures:
+            label += 1
+        figures[label] = float(number.replace(b",", b""))
+    return b"".join(pieces).replace(b" of 100", b"%")
+
+
+def _phrases(text: bytes) -> set[bytes]:
+    """A text's phrases. They keep their digits only if those are what tells them apart, as in a table of numbers."""
+    has_lines = BRIEF < len(text) < LONGEST_PHRASE * text.count(b"\n")
+    text = text.translate(None if has_lines else _PHRASES, b" \t\\")
+    phrases = set(text.translate(None, _DIGITS).split())
+    if len(text) > BRIEF and len(numbered := set(text.split())) > FEW_WORDS * len(phrases):
+        phrases = numbered
+    if len(text) <= LONGEST_PHRASE or max(map(len, phrases), default=0) <= LONGEST_PHRASE:
+        return phrases
+    return {phrase[at : at + LONGEST_PHRASE] for phrase in phrases for at in range(0, len(phrase), LONGEST_PHRASE)}
 
 
 def _checksums(text: bytes) -> int:
-    """A digest of the first and last checksums in a text, which stand for content. It is 0 if there are none."""
+    """A digest of the first and last checksums in a text. It is 0 if there are none."""
     flat = text.translate(_HEX_TO_ZERO)
     if (first := flat.find(_CHECKSUM)) < 0:
         return 0
     last = flat.rfind(_CHECKSUM)
-    return small_digest(text[first : first + 40] + text[last : last + 40])
+    return small_digest(text[first : first + len(_CHECKSUM)] + text[last : last + len(_CHECKSUM)])
 
 
-def _figures(text: bytes) -> bytes:
-    if len(text) > _ALL_FIGURES:
-        text = text[:_FIGURES_LOOK].rstrip(_DIGITS) + b" x" + text[-_FIGURES_LOOK:]
-    found = _FIGURE.findall(text.replace(b"%", b" 100 "))  # A percentage is a figure on its way to 100.
-    del found[_MOST_FIGURES:-_MOST_FIGURES]
-    figures = [-float(n.replace(b":", b"")) if a or b or c or _COLON in n else float(n) for n, a, b, c in found]
-    return array("f", figures).tobytes()
-
-
-def _ends(text: bytes) -> bytes:
-    return text if len(text) <= 2 * _CLOSE_LOOK else text[:_CLOSE_LOOK] + text[-_CLOSE_LOOK:]
+def _ends(text: bytes, size: int) -> bytes:
+    return text if len(text) <= 2 * size else text[:size] + b" " + text[-size:]

@@ -7,22 +7,29 @@ import msgspec
 Level = Literal["tool", "model", "agent"]
 Cause = Literal["absent", "hidden", "cut", "binary"]
 
-LONG = 320
-"""A result of more bytes than this is compared by its phrases, and a shorter one by its words."""
-
 
 class Attempt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What the arguments of a call are like."""
 
     words: bytes = b""
     """A sample of their words."""
-    names: int = 0
-    """A digest of the values that have no space in them, such as paths, ids and numbers. They say what is acted on."""
+    target: int = 0
+    """A digest of the values that have no space in them, such as paths and ids. They say what is acted on."""
     wording: int = 0
     """A digest of the arguments without their digits."""
     size: int = 0
-    is_query: bool = False
-    """They are a few words of plain language, with none of the punctuation of commands and code."""
+    is_prose: bool = False
+    """They are plain language, with none of the punctuation of commands and code."""
+    has_sentence: bool = False
+    """They have several words with spaces between, so they do more than name something."""
+    is_paged: bool = False
+    """They have a page number, an offset or a limit."""
+    without_limit: int = 0
+    """If they are paged, a digest of them without the limit on how much is shown."""
+    own_key: int = 0
+    """A digest of a UUID that the model may have made up, such as an idempotency key. It is 0 if there is none."""
+    without_key: int = 0
+    """A digest of the call without that UUID."""
 
 
 NO_ATTEMPT = Attempt()
@@ -32,23 +39,34 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What the result of a call is like."""
 
     gist: int = 0
-    """A digest of its words or phrases in any order, without those that echo the arguments."""
-    shape: int = 0
-    """A digest that also leaves out numbers and ids."""
-    pieces: bytes = b""
-    """A sample of its words or phrases."""
+    """A digest of it without times, ids and echoes of the arguments."""
+    wording: int = 0
+    """A digest that also leaves out its numbers and the order of its phrases."""
+    phrases: bytes = b""
+    """A sample of its phrases, each with its length."""
     figures: bytes = b""
-    """Its first and last few numbers, rounded. Times are negative."""
+    """Its first and last few numbers, each with a digest of the words around it."""
     size: int = 0
-    lines: int = 0
-    """Counted in its first few hundred bytes."""
-    rows: bytes = b""
-    """A small sample of the whole lines of a long result. Known phrases may make up new lines."""
-    letters: int = 0
-    """If `figures` may lack some of its numbers, a digest of it without any digits. Otherwise 0."""
-    has_checksum: bool = False
+    uuids: bytes = b""
+    """Digests of the first UUIDs in it."""
+    is_unfinished: bool = False
+    """It says that a job is still running."""
+    is_passing_fault: bool = False
+    """It is a failure of a kind that goes away by itself."""
+    is_failure: bool = False
+    """It says that the call failed, whether or not the call is marked so."""
+    is_refusal: bool = False
+    """It says in plain words that something cannot be done."""
+    is_receipt: bool = False
+    """It is brief, and says that something was created or sent."""
+    has_id: bool = False
+    """It is unfinished and has an id, as the receipt for a job that has just been queued does."""
     is_on_topic: bool = False
-    """A short result has a word of the arguments, other than where it quotes them whole."""
+    """It is brief, and has a word of the arguments other than where it quotes them whole."""
+    has_checksum: bool = False
+
+
+NO_OUTCOME = Outcome()
 
 
 class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -68,16 +86,6 @@ class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Of a result that is cut off or partly hidden, this describes the part that can be seen."""
     cut_length: int = 0
     """The limit at which the result was cut, if it was cut silently. It is 0 for a result that is surely whole."""
-
-    @property
-    def sketch_bytes(self) -> int:
-        """About how much memory its sketches take."""
-        outcome = self.outcome
-        return (
-            0
-            if outcome is None
-            else 400 + len(self.attempt.words) + len(outcome.pieces) + len(outcome.figures + outcome.rows)
-        )
 
     def without_sketches(self) -> "ToolCall":
         return msgspec.structs.replace(self, attempt=NO_ATTEMPT, outcome=None)

@@ -60,7 +60,7 @@ class Strict:
         """Turns play no part in these presets."""
 
     def conclude(self) -> None:
-        """No finding of these presets waits for later calls."""
+        """A loop of these presets ends with the first call that differs."""
 
     def weight(self) -> int:
         return 130 * len(self._pairs)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from otel_loop_guard.guard.decision import Decision, Phase
-from otel_loop_guard.guard.detector import Finding
+from otel_loop_guard.guard.detector import Entry, Finding
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.waste import Loop, ModelCall, Source
 
@@ -53,6 +53,8 @@ class RoundJudged(RunEvent, frozen=True):
     run: "Run"
     step: ToolCall
     source: Source
+    entry: Entry
+    """What the step was taken for."""
 
 
 class MessagesUnread(RunEvent, frozen=True):

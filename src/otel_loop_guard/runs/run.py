@@ -170,6 +170,7 @@ class Run:
         for detector in filter(None, (self.detector, self._rounds)):
             if (finding := detector.conclude()) is not None:
                 self._blame(finding)
+        self._follow(None)
         if self.loop is not None:
             self.listener(LoopEnded(self, self.loop))
         if self.detector.total or self.loops:
@@ -209,8 +210,9 @@ class Run:
         if not source.start or source.start >= self._round_end:  # Rounds that overlap in time are one turn.
             self._follow(self._rounds.close_turn())
         self._round_end = source.end
-        self.listener(RoundJudged(self, step, source))
-        self._follow(self._rounds.after(step, None, source))
+        finding = self._rounds.after(step, None, source)
+        self.listener(RoundJudged(self, step, source, self._rounds.last))
+        self._follow(finding)
 
     def _follow(self, finding: Finding | None) -> None:
         if finding is not None:
