@@ -35,19 +35,25 @@ class _Loop:
     fresh_calls: int = 0
 
 
+def _is_unknown_try(old: Entry, step: ToolCall) -> bool:
+    return old.attempt == step.key and old.step.result is None
+
+
 class Balanced:
-    __slots__ = ("_history", "_loop", "entries", "looping")
+    __slots__ = ("_has_unknown", "_history", "_loop", "entries", "looping")
 
     def __init__(self, policy: Policy) -> None:
         self._history = History(policy)
         self._loop: _Loop | None = None
         self.entries = self._history.entries
         self.looping = False
+        self._has_unknown = False
+        """Some result was unknown. Until then, only a loop that has begun can refuse a call."""
 
     def before(self, step: ToolCall, at: float | None) -> Finding | None:
         """Refuses a call that has proved stale in the current loop, or that would make a loop whatever it returned."""
         history, loop = self._history, self._loop
-        if loop is None and not any(old.attempt == step.key and old.step.result is None for old in self.entries):
+        if loop is None and not (self._has_unknown and any(_is_unknown_try(old, step) for old in self.entries)):
             return None
         unanswered = Entry(replace(step, result=None, outcome=None), 0, at, is_first_try=False)
         history.place(unanswered)
@@ -65,6 +71,7 @@ class Balanced:
 
     def after(self, entry: Entry) -> Finding | None:
         self._history.add(entry)
+        self._has_unknown = self._has_unknown or entry.step.result is None
         if self._loop is not None:
             return self._follow(self._loop, entry)
         return self._begin(diagnosis.after_a_step(self._history)) if entry.stale else None

@@ -25,6 +25,8 @@ _SAME = (Got.IDENTICAL, Got.SAME)
 def compare(new: Entry, recent: Sequence[Entry], meters: Collection[int]) -> Iterator[tuple[Entry, Evidence]]:
     """The few earlier steps that are worth weighing, each with its evidence. A try of the same attempt comes first."""
     peers = [old for old in recent if old.step.tool == new.step.tool or (new.failed and old.failed)]
+    if not peers:
+        return
     tries = [old for old in peers if old.attempt == new.attempt is not None]
     if new.step.result is None:
         if tries:
@@ -32,9 +34,8 @@ def compare(new: Entry, recent: Sequence[Entry], meters: Collection[int]) -> Ite
             yield tries[-1], _of_the_same_attempt(new, tries[-1], got, tries, recent, meters)
         return
     peers = [old for old in peers if old.failed == new.failed and old.step.result is not None]
-    if not peers:
+    if not (alike := likeness.like_answers(new, peers, meters)) and not new.failed:
         return
-    alike = likeness.like_answers(new, peers, meters)
     if tries and tries[-1].failed == new.failed and (like_tries := [old for old in tries if old in alike]):
         # To go back to an earlier result is no progress, so an older exact match beats a later near one.
         old = ([old for old in like_tries if alike[old] in _SAME] or like_tries)[-1]
@@ -44,8 +45,10 @@ def compare(new: Entry, recent: Sequence[Entry], meters: Collection[int]) -> Ite
     for old in reversed(others[-MOST_WEIGHED:]):
         yield old, _of_another_attempt(new, old, alike[old], others, recent)
     # A reworded query that fails has got nowhere, even if each error suggests other things to ask for.
+    if not (new.failed and new.step.attempt.is_prose and peers):
+        return
     last = peers[-1]
-    if new.failed and new.step.attempt.is_prose and last.turn != new.turn and last not in (*alike, *tries):
+    if last.turn != new.turn and last not in (*alike, *tries):
         evidence = _of_another_attempt(new, last, Got.OTHER, [last], recent)
         if evidence.asked is Asked.REWORDED and evidence.between is not Between.WORK:
             yield last, evidence
@@ -87,12 +90,14 @@ def _of_another_attempt(new: Entry, old: Entry, got: Got, alike: Sequence[Entry]
     outcome, attempt, since = new.outcome, new.step.attempt, _steps_since(old, recent)
     asked = likeness.compare_attempts(new, old, alike)
     same_tool = [entry for entry in recent if entry.step.tool == new.step.tool]
-    different = [old for old in same_tool if old.step.outcome and old not in alike and old.attempt != new.attempt]
-    successes = [entry for entry in same_tool if not entry.failed]
+    different = []
+    if outcome.size > BRIEF or attempt.is_paged:
+        different = [old for old in same_tool if old.step.outcome and old not in alike and old.attempt != new.attempt]
+    successes = [entry for entry in same_tool if not entry.failed] if new.failed else []
     is_same_target = attempt.target == old.step.attempt.target
     is_phrase = attempt.is_prose and attempt.size <= BRIEF and is_same_target
     is_rephrased = is_phrase and likeness.mix_their_words([*alike, new])
-    is_on_topic = outcome.size > BRIEF or any(entry.outcome.is_on_topic for entry in (new, *alike))
+    is_on_topic = is_rephrased and (outcome.size > BRIEF or any(entry.outcome.is_on_topic for entry in (new, *alike)))
     # Two of these facts are handed down, since the step that showed them may have left the window.
     before = old.evidence
     had_more = (before is not None and before.is_past_the_end) or any(
@@ -109,7 +114,7 @@ def _of_another_attempt(new: Entry, old: Entry, got: Got, alike: Sequence[Entry]
         is_passing_fault=outcome.is_passing_fault,
         has_waited=_has_slept(new, since) or (new.failed and _has_paused(new, recent[-1])),
         is_document=attempt.size > BRIEF,
-        is_answer=got is Got.KNOWN or (is_rephrased and is_on_topic) or likeness.is_answer(new, different),
+        is_answer=got is Got.KNOWN or is_on_topic or likeness.is_answer(new, different),
         is_phrase=is_phrase,
         is_rephrased=is_rephrased,
         is_past_the_end=attempt.is_paged and asked is Asked.NEXT_ITEM and outcome.size <= BRIEF and had_more,

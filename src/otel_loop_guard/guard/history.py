@@ -1,5 +1,6 @@
 """What one run has seen: its last steps in some detail, and a few bytes for each of some hundreds before them."""
 
+import math
 from typing import NamedTuple
 
 from otel_loop_guard.guard.compare import compare
@@ -23,6 +24,7 @@ from otel_loop_guard.guard.tuning import (
 )
 
 _BYTES_PER_WAIT = 300
+_STALE = (Kind.WAIT, Kind.REPEAT)
 
 
 class Link(NamedTuple):
@@ -38,6 +40,7 @@ class Link(NamedTuple):
 class History:
     __slots__ = (
         "_has_paused",
+        "_last_start",
         "_longest_drought",
         "_noise",
         "_results",
@@ -67,19 +70,23 @@ class History:
         self._second_looks = Memory(REMEMBERED)
         """The exact repeats since anything last may have changed."""
         self._turn_drought: float | None = None
+        self._last_start = math.inf
         self._has_paused = False
         """The run has slept or stood idle since the last news."""
 
     def add(self, entry: Entry) -> None:
         step = entry.step
         self.place(entry)
-        self._noise.learn(entry, self.entries)
-        self._note_pause(entry)
+        if step.outcome is not None and (step.outcome.figures or step.outcome.uuids):
+            self._noise.learn(entry, self.entries)
+        if step.waits or (entry.at is not None and self._last_start + IDLE_SECONDS <= entry.at):
+            self._has_paused = True
+        self._last_start = math.inf if entry.at is None else entry.at
         mark = token((step.result or 0) ^ (entry.attempt or 0))
         entry.is_exact_repeat = step.key is not None and step.result is not None and self._results.add(mark)
         is_repeat = entry.is_exact_repeat or (step.result is None and not entry.is_first_try)
 
-        link = self.best_link(entry)
+        link = self.best_link(entry) if self.entries else None
         if link is not None and (link.evidence.asked is Asked.SAME or link.weight or not is_repeat):
             entry.kind, entry.row, entry.evidence, entry.score = link.row.kind, link.row.name, link.evidence, link.score
             entry.like = link.earlier.number
@@ -88,18 +95,23 @@ class History:
         elif is_repeat:  # Its last try has left the window, as in a long round of polling or rereading.
             has_waited = self._has_paused or entry.outcome.is_unfinished
             entry.kind, entry.row = Kind.WAIT if has_waited else Kind.REPEAT, "seen before"
-        entry.stale = entry.kind in (Kind.WAIT, Kind.REPEAT)
+        entry.stale = entry.kind in _STALE
         self._count(entry, mark, link.weight if link else 0.0)
         entry.drought = min(self.drought + (self._turn_drought or 0.0), self._longest_drought)
-        self._make_room()
+        if self.entries and not self.entries[-1].stale:
+            self.entries[-1].source = None  # Only a stale step can be wasted.
+        if len(self.entries) >= COMPARED_STEPS:
+            self._make_room()
         self.entries.append(entry)
 
     def place(self, entry: Entry) -> None:
         """Fills in where a step stands in the run, without recording it."""
         step = entry.step
-        entry.turn, entry.attempt = self.turn, self._noise.attempt_of(step)
-        entry.wording = None if step.outcome is None else step.outcome.wording
-        entry.failed = step.failed or (step.level == "tool" and entry.outcome.is_failure)
+        entry.turn, entry.failed = self.turn, step.failed
+        entry.attempt = self._noise.attempt_of(step) if step.attempt.own_key else step.key
+        if (outcome := step.outcome) is not None:
+            entry.wording = outcome.wording
+            entry.failed = step.failed or (outcome.is_failure and step.level == "tool")
         last = None
         if not entry.is_first_try or entry.attempt != step.key:
             last = next((old for old in reversed(self.entries) if old.attempt == entry.attempt), None)
@@ -151,15 +163,10 @@ class History:
         so_far = last.score if evidence.is_same_turn and last.row == row.name else earlier.score
         return Link(earlier, evidence, row, weight, so_far + weight)
 
-    def _note_pause(self, entry: Entry) -> None:
-        last = self.entries[-1] if self.entries else entry
-        idle = 0 if entry.at is None or last.at is None else entry.at - last.at
-        self._has_paused |= entry.step.waits or idle >= IDLE_SECONDS
-
     def _count(self, entry: Entry, mark: bytes, weight: float) -> None:
         """Adds the step to the drought. A turn counts for as much as its most innocent call."""
         added = 0.0
-        if entry.may_be_progress:
+        if not entry.stale or entry.may_be_progress:
             self._second_looks.tokens = b""
         if not entry.stale:
             self.drought *= 1 if entry.failed else RELIEF
@@ -184,8 +191,6 @@ class History:
 
     def _make_room(self) -> None:
         entries = self.entries
-        if entries and not entries[-1].stale:
-            entries[-1].source = None  # Only a stale step can be wasted.
         compared = max(COMPARED_STEPS, self._window // 2)  # It takes in a lap of the longest cycle.
         if len(entries) >= compared:
             older = entries[-compared]

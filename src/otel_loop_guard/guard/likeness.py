@@ -62,14 +62,19 @@ def mix_their_words(entries: Sequence[Entry]) -> bool:
 
 def like_answers(new: Entry, peers: Sequence[Entry], meters: Collection[int]) -> dict[Entry, Got]:
     """Those of the earlier steps whose answer is like that of the new one, oldest first."""
-    likeness = {old: compare_digests(new, old, meters) for old in peers}
+    # Most of the peers are unlike it, so those whose sketches are gone get no more than a look at their digest.
+    likeness = {
+        old: compare_digests(new, old, meters)
+        for old in peers
+        if old.step.outcome or old.step.result == new.step.result
+    }
     # Each word of a brief receipt matters, so only another try of the same call can be near it.
     is_brief_reply = new.outcome.size <= BRIEF and not new.failed and not new.outcome.is_on_topic
     if undecided := [
         old for old, got in likeness.items() if got is None and (not is_brief_reply or old.attempt == new.attempt)
     ]:
         phrases = phrases_of(new.outcome)
-        in_common = {old: phrases.intersection(memoryview(old.outcome.phrases).cast("I")) for old in peers}
+        in_common = {old: phrases.intersection(memoryview(old.outcome.phrases).cast("I")) for old in likeness}
         unseen = phrases.difference(*in_common.values())
         for old in undecided:
             shared = in_common[old]

@@ -20,9 +20,8 @@ class Noise:
         """The UUIDs that results have given. It is `None` once there have been too many to know them all."""
 
     def attempt_of(self, step: ToolCall) -> int | None:
-        """The call's key, or a digest of the call without a UUID that the model made up for it."""
-        own_key = step.attempt.own_key
-        is_made_up = own_key and self._uuids is not None and not self._uuids.count(token(own_key))
+        """The key of a call that has a UUID, or a digest of the rest if the model made the UUID up."""
+        is_made_up = self._uuids is not None and not self._uuids.count(token(step.attempt.own_key))
         return step.attempt.without_key if is_made_up else step.key
 
     def learn(self, entry: Entry, recent: Sequence[Entry]) -> None:
