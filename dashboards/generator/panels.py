@@ -12,8 +12,8 @@ def looping_share(scope: Scope) -> stat.Panel:
     return percentage(
         "Runs that loop",
         "Of the runs that called a tool and ended in this time range, the share that was not clean.",
-        scope.share(q.LOOPED_RUNS, q.RUNS),
-        Column("Of runs", scope.total(q.RUNS)),
+        scope.share(q.LOOPED_RUNS, q.CHECKED_RUNS),
+        Column("Of runs", scope.total(q.CHECKED_RUNS)),
         tiers=settings.LOOPING_RUNS_TIERS,
     )
 
@@ -52,7 +52,7 @@ def trend(scope: Scope) -> timeseries.Panel:
         "Calls count as they are wasted, but a run counts only when it ends, so stagnation rises first.",
         {
             "Stagnation rate": scope.share(q.WASTED_CALLS, q.TOOL_CALLS, window=STEP),
-            "Runs that loop": scope.share(q.LOOPED_RUNS, q.RUNS, window=STEP),
+            "Runs that loop": scope.share(q.LOOPED_RUNS, q.CHECKED_RUNS, window=STEP),
             **wholes,
         },
         unit=PERCENT,
@@ -97,7 +97,7 @@ def stuck_runs(scope: Scope) -> table.Panel:
 
 def releases(scope: Scope, title: str, *labels: str) -> table.Panel:
     """Rows that never looped are kept, because they are what a bad release or model is compared with."""
-    runs = f"{scope.total(q.RELEASE_RUNS, *labels)} > 0"
+    runs = f"{scope.total(q.RELEASE_RUNS.where(q.CHECKED), *labels)} > 0"
     looped = scope.total(q.RELEASE_RUNS.where(q.LOOPED), *labels)
     looped = f"{looped} > 0\nor\n0 * ({runs})"
     return ranking(
@@ -122,7 +122,8 @@ def endings(scope: Scope) -> list[stat.Panel | timeseries.Panel]:
         .height(8),
         graph(
             "Runs per minute, by outcome",
-            "Clean: never looped. Recovered: looped, then made progress. Stuck: ended in a loop. Halted: was stopped.",
+            "Clean: never looped. Unchecked: no call had its arguments recorded. Recovered: looped, then made "
+            "progress. Stuck: ended in a loop. Halted: was stopped.",
             {legend(q.OUTCOME): scope.per_minute(q.RUNS, q.OUTCOME)},
         ).span(10),
         graph(

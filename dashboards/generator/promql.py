@@ -21,7 +21,8 @@ MODEL = "gen_ai_request_model"
 TRACE_ID = "trace_id"
 
 # These match runs by their outcome. A failed run never left its loop, whereas a poller's run recovers.
-LOOPED = f'{OUTCOME}!="clean"'
+CHECKED = f'{OUTCOME}!="unchecked"'
+LOOPED = f'{OUTCOME}=~"recovered|stuck|halted"'
 FAILED = f'{OUTCOME}=~"stuck|halted"'
 
 
@@ -60,6 +61,8 @@ SERVICE_RECORDS = Series("loop_guard_service_records_total")
 EVICTIONS = Series("loop_guard_evictions_total")
 ERRORS = Series("loop_guard_errors_total")
 
+CHECKED_RUNS = RUNS.where(CHECKED)
+"""A run that could not be judged would only thin out the share of those that loop."""
 LOOPED_RUNS = RUNS.where(LOOPED)
 CALLS_WITHOUT_CONTENT = TOOL_CALLS.where(f'{CONTENT}="none"')
 

@@ -21,10 +21,10 @@ groups:
   - record: agent:loop_guard_looped_runs:increase15m
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[15m])
-          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h] offset 15m)
-          unless resets(loop_guard_runs_total{loop_guard_outcome!="clean"}[15m]) > 0
-        or increase(loop_guard_runs_total{loop_guard_outcome!="clean"}[15m])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[15m])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 15m)
+          unless resets(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[15m]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[15m])
       )
   - record: agent:loop_guard_failed_runs:increase15m
     expr: |-
@@ -37,10 +37,10 @@ groups:
   - record: agent:loop_guard_runs:increase15m
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total[15m])
-          unless last_over_time(loop_guard_runs_total[1h] offset 15m)
-          unless resets(loop_guard_runs_total[15m]) > 0
-        or increase(loop_guard_runs_total[15m])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[15m])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h] offset 15m)
+          unless resets(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[15m]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[15m])
       )
   - record: agent:loop_guard_wasted_tokens:increase5m
     expr: |-
@@ -160,50 +160,50 @@ groups:
   - record: agent:loop_guard_looped_runs:increase1h
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h])
-          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h] offset 1h)
-          unless resets(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h]) > 0
-        or increase(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 1h)
+          unless resets(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h])
       )
   - record: agent:loop_guard_runs:increase1h
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total[1h])
-          unless last_over_time(loop_guard_runs_total[1h] offset 1h)
-          unless resets(loop_guard_runs_total[1h]) > 0
-        or increase(loop_guard_runs_total[1h])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h] offset 1h)
+          unless resets(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h])
       )
   - record: agent:loop_guard_looped_runs:increase1d
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1d])
-          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h] offset 1d)
-          unless resets(loop_guard_runs_total{loop_guard_outcome!="clean"}[1d]) > 0
-        or increase(loop_guard_runs_total{loop_guard_outcome!="clean"}[1d])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1d])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 1d)
+          unless resets(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1d]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1d])
       )
   - record: agent:loop_guard_runs:increase1d
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total[1d])
-          unless last_over_time(loop_guard_runs_total[1h] offset 1d)
-          unless resets(loop_guard_runs_total[1d]) > 0
-        or increase(loop_guard_runs_total[1d])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1d])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h] offset 1d)
+          unless resets(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1d]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1d])
       )
   - record: agent:loop_guard_looped_runs:increase7d
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[7d])
-          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="clean"}[1h] offset 7d)
-          unless resets(loop_guard_runs_total{loop_guard_outcome!="clean"}[7d]) > 0
-        or increase(loop_guard_runs_total{loop_guard_outcome!="clean"}[7d])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[7d])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 7d)
+          unless resets(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[7d]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome=~"recovered|stuck|halted"}[7d])
       )
   - record: agent:loop_guard_runs:increase7d
     expr: |-
       sum by (job, loop_guard_service, gen_ai_agent_name) (
-        max_over_time(loop_guard_runs_total[7d])
-          unless last_over_time(loop_guard_runs_total[1h] offset 7d)
-          unless resets(loop_guard_runs_total[7d]) > 0
-        or increase(loop_guard_runs_total[7d])
+        max_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[7d])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[1h] offset 7d)
+          unless resets(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[7d]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome!="unchecked"}[7d])
       )
   - alert: LoopGuardAlwaysLooping
     expr: |-
@@ -223,18 +223,18 @@ groups:
   - record: release:loop_guard_runs:increase30m
     expr: |-
       sum by (job, loop_guard_service, loop_guard_environment, loop_guard_version) (
-        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[30m])
-          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[1h] offset 30m)
-          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[30m]) > 0
-        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[30m])
+        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[30m])
+          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[1h] offset 30m)
+          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[30m]) > 0
+        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[30m])
       )
   - record: release:loop_guard_looped_runs:increase30m
     expr: |-
       sum by (job, loop_guard_service, loop_guard_environment, loop_guard_version) (
-        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[30m])
-          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[1h] offset 30m)
-          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[30m]) > 0
-        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[30m])
+        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[30m])
+          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 30m)
+          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[30m]) > 0
+        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[30m])
       )
   - record: release:loop_guard_failed_runs:increase30m
     expr: |-
@@ -247,18 +247,18 @@ groups:
   - record: release:loop_guard_runs:increase1d
     expr: |-
       sum by (job, loop_guard_service, loop_guard_environment, loop_guard_version) (
-        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[1d])
-          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[1h] offset 1d)
-          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[1d]) > 0
-        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other"}[1d])
+        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[1d])
+          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[1h] offset 1d)
+          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[1d]) > 0
+        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="unchecked"}[1d])
       )
   - record: release:loop_guard_looped_runs:increase1d
     expr: |-
       sum by (job, loop_guard_service, loop_guard_environment, loop_guard_version) (
-        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[1d])
-          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[1h] offset 1d)
-          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[1d]) > 0
-        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome!="clean"}[1d])
+        max_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[1d])
+          unless last_over_time(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[1h] offset 1d)
+          unless resets(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[1d]) > 0
+        or increase(loop_guard_release_runs_total{loop_guard_version!~"|unknown|_other", loop_guard_outcome=~"recovered|stuck|halted"}[1d])
       )
   - record: release:loop_guard_first_seen:timestamp
     expr: min_over_time(timestamp(release:loop_guard_runs:increase30m)[1d:1m])

@@ -17,7 +17,6 @@ from otel_loop_guard.dialects.mapped import AttributeNames
 from otel_loop_guard.guard import schema
 from otel_loop_guard.guard.options import GuardOptions, Policy, matching
 from otel_loop_guard.guard.schema import POSITIVE, Option, at_least
-from otel_loop_guard.runs.reader import RecordReader
 
 PREFIX = "OTEL_LOOP_GUARD_"
 
@@ -109,7 +108,7 @@ class Settings:
         self.trace_url = options.get("trace_url")
         self.prices: Mapping[str, Mapping[str, float]] = merged.get("prices", {})
         self.attributes = options.get("attributes")
-        self.reader = RecordReader(self.policy_for, bool(merged.get("agents")), self.attributes, self.include_content)
+        self.by_agent = bool(merged.get("agents"))
 
     def unmatched_sections(self) -> list[Section]:
         """The sections for services, agents and tools that have applied to nothing so far."""

@@ -11,22 +11,20 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_loop_guard.config import Options, Settings
-from otel_loop_guard.dialects.reading import Kind
+from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
 from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
 from otel_loop_guard.live.view import key_of, record_of
-from otel_loop_guard.runs import expiry
-from otel_loop_guard.runs.claims import Claim, Claims
+from otel_loop_guard.runs.calls.claims import Claim, Claims
+from otel_loop_guard.runs.calls.ledger import MCP_PREFIX
 from otel_loop_guard.runs.events import Evicted, RecordSeen
-from otel_loop_guard.runs.lock import RunLock
-from otel_loop_guard.runs.requests import finish
-from otel_loop_guard.runs.traced_run import TracedRun
-from otel_loop_guard.runs.tracker import REASONS, STEP_KINDS, Tracker
+from otel_loop_guard.runs.threads.traced_run import TracedRun
+from otel_loop_guard.runs.tracker import STEPS, Tracker
+from otel_loop_guard.runs.upkeep import expiry
+from otel_loop_guard.runs.upkeep.lock import RunLock
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.reporter import Notice, Reporter, delivering
-
-_TOOL = Kind.TOOL
 
 watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.WeakValueDictionary()
 """These are the processors that have not been shut down, oldest first. Enforcers work with them."""
@@ -62,15 +60,16 @@ class LoopGuardSpanProcessor(SpanProcessor):
         settings, reporter = self._settings, self._reporter
         reporter.outbox = []
         self._lock = RunLock(reporter)
-        self._spans = OpenSpans(settings.reader, settings.max_runs, partial(reporter.on_event, Evicted("spans")))
         self._tracker = Tracker(settings, reporter.on_event, reporter.price)
+        self._reader = self._tracker.shared.reader
+        self._spans = OpenSpans(self._reader, settings.max_runs, partial(reporter.on_event, Evicted("spans")))
         reporter.watch(self._tracker.table)
         self._swept = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            if self._running:
-                self._spans.start(span)
+            if self._running and (name := self._spans.start(span).name).startswith(MCP_PREFIX):
+                self._tracker.shared.ledger.expect_server(record_of(span).resource.service, name)
         except Exception as error:
             self._reporter.fault("internal", error)
 
@@ -105,45 +104,46 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def _judge(self, span: Any, own: LiveNode) -> None:
         """Every span of the application comes through here. docs/architecture.md follows one."""
-        notices: list[Notice] = []
+        tracker, notices = self._tracker, list[Notice]()
         try:
             record = record_of(own.span() or span)
             own.start, own.end, own.resource = record.start, record.end, record.resource
-            for node in self._settings.reader.nodes(record, own):
-                kind, reason = node.reading.kind, None
-                if kind not in STEP_KINDS or (node.reading.is_transport and own.is_within_model()):
-                    reason = REASONS[kind]
+            for node in self._reader.nodes(record, own):
+                fact = node.fact
+                if type(fact) not in STEPS or (
+                    type(fact) is ModelReply and fact.is_transport and own.is_within_model()
+                ):
+                    node.input = None
+                    tracker.count(node)
                 elif delivering.now:  # Judging what our own telemetry or a callback does could go on for ever.
-                    reason = "ignored"
+                    self._reporter.on_event(RecordSeen(record.resource.service, "ignored"))
                 else:
                     if not self._swept:
                         self._swept = True
                         expiry.start()
                     own.ended = True
-                    model_start = own.open_model_start() if kind is _TOOL else None
-                    notices += self._lock.do(self._tracker.add, node, monotonic(), model_start) or ()
-                if reason:
-                    self._reporter.on_event(RecordSeen(record.resource.service, reason))
+                    model_start = own.open_model_start() if type(fact) is Call else None
+                    notices += self._lock.do(tracker.add, node, monotonic(), model_start) or ()
         finally:
-            runs = self._tracker.table
             for node in self._spans.end(own):
-                if node.key in runs.runs:
-                    notices += self._lock.do(finish, runs, node, monotonic()) or ()
+                if node.key in tracker.table.under:
+                    notices += self._lock.do(tracker.finish, node, monotonic()) or ()
         if notices:
             self._reporter.deliver(notices, partial(mark_trace, own, span))
 
     def _claim(self, claim: Claim) -> None:
-        self._tracker.shared.claims = self._tracker.shared.claims or Claims()
-        self._lock.do_and_deliver(self._tracker.shared.claims.add, claim)
+        ledger = self._tracker.shared.ledger
+        ledger.claims = ledger.claims or Claims()
+        self._lock.do_and_deliver(ledger.claims.add, claim)
 
     def _sweep(self) -> None:
         self._lock.do_and_deliver(self._spans.sweep)
-        if self._tracker.shared.claims is not None:
-            self._lock.do_and_deliver(self._tracker.shared.claims.sweep)
+        if (claims := self._tracker.shared.ledger.claims) is not None:
+            self._lock.do_and_deliver(claims.sweep)
         expiry.expire(self._tracker.table, self._lock, self._is_busy)
 
     def _is_busy(self, run: TracedRun, quiet: float) -> bool:
-        owner = self._spans.nodes.get(run.key)
+        owner = self._spans.nodes.get(run.place.key)
         return owner is not None and (run.awaits_call or owner.has_work_under_way())
 
     def _end_runs(self) -> None:

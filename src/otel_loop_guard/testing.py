@@ -11,19 +11,19 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.trace import Span, Tracer
 
 from otel_loop_guard.config import Options
-from otel_loop_guard.dialects.reading import Kind
+from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.live.view import key_of
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
 from otel_loop_guard.runs import events
-from otel_loop_guard.runs.node import Key
-from otel_loop_guard.runs.run import Run
+from otel_loop_guard.runs.blind_spots import BlindSpot
+from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.tracker import Tracker
+from otel_loop_guard.runs.tree.node import Key
 
 __all__ = ["expect_no_loops"]
 
 _FEWEST_IN_A_LOOP = 3
-_CAUSES = {"absent": "not recorded", "hidden": "hidden", "cut": "cut off", "binary": "replaced by a placeholder"}
 
 _entered: ContextVar["tuple[_Expectation, ...]"] = ContextVar("otel_loop_guard.expectations", default=())
 
@@ -55,7 +55,7 @@ class _Expectation(AbstractContextManager[None]):
         _SpanHooks.remove(self)
         _entered.set(tuple(other for other in _entered.get() if other is not self))
         nodes = list(self._processor._spans.nodes.values())
-        self._account.unfinished = sum(node.look().kind is Kind.TOOL for node in nodes if node.key in self._open)
+        self._account.unfinished = sum(type(node.look()) is Call for node in nodes if node.key in self._open)
         self._processor.shutdown()
         problems = self._account.loops()
         if error is None:
@@ -79,8 +79,8 @@ class _Expectation(AbstractContextManager[None]):
             self._open.discard(key)
             node = self._processor._spans.nodes.get(key)
             self._processor.on_end(span)
-            if node is not None and node.reading.kind is Kind.MODEL:
-                self._account.add_model_call(node.step is not None, node.reading.content_hint)
+            if node is not None and type(node.fact) is ModelReply:
+                self._account.add_model_call(node.step is not None, node.hint)
 
 
 class _SpanHooks:
@@ -152,8 +152,8 @@ class _Account:
         self._found: list[events.LoopStarted | events.BudgetSpent] = []
         self._seen = self._evictions = 0
         self._model_hint: str | None = None
-        self._unseen: Counter[tuple[str, str, str, str]] = Counter()
-        self._unread: set[tuple[str, str]] = set()
+        self._unseen: Counter[tuple[str, BlindSpot]] = Counter()
+        """This counts blind spots by the tool or the agent in which they lie."""
 
     def add_model_call(self, has_answer: bool, hint: str) -> None:
         self._seen += has_answer
@@ -162,16 +162,13 @@ class _Account:
     def on_event(self, event: events.RunEvent) -> None:
         if isinstance(event, events.LoopStarted | events.BudgetSpent):
             self._found.append(event)
-        elif isinstance(event, events.CallJudged) and event.unknown:
-            part = "arguments" if event.call.key is None else "result"
-            self._unseen[event.call.tool, part, event.unknown, event.content_hint] += 1
+        elif isinstance(event, events.CallJudged) and event.blind_spot:
+            self._unseen[event.call.tool, event.blind_spot] += 1
         elif isinstance(event, events.CallJudged):
             self._seen += 1
             self._lone_calls += event.source.span_id in self.roots and event.run.detector.total == 1
-        elif isinstance(event, events.MessagesUnread):
-            self._unread.add(("A model asked for calls that no span shows.", event.content_hint))
-        elif isinstance(event, events.AnswersUnread):
-            self._unread.add(("The answers of a team's agents are absent or cut off.", event.content_hint))
+        elif isinstance(event, events.Unseen):
+            self._unseen[event.run.info.agent or UNNAMED, event.blind_spot] += 1
         elif isinstance(event, events.Evicted):
             self._evictions += 1
 
@@ -193,11 +190,10 @@ class _Account:
     def blind_spots(self, faults: int) -> list[str]:
         """A result or two may be missing among others that were seen, since a tool can return nothing or an image."""
         lines = [
-            f"The {part} of {tool}, in {count} of its calls: {_CAUSES[cause]}. {_remedy(cause, hint)}"
-            for (tool, part, cause, hint), count in self._unseen.items()
-            if part == "arguments" or cause in ("hidden", "cut") or count >= _FEWEST_IN_A_LOOP or not self._seen
+            spot.message(where, count)
+            for (where, spot), count in self._unseen.items()
+            if spot.what != "results" or spot.cause in ("hidden", "cut") or count >= _FEWEST_IN_A_LOOP or not self._seen
         ]
-        lines += [f"{what} {_remedy('absent', hint)}" for what, hint in sorted(self._unread)]
         if self._lone_calls >= _FEWEST_IN_A_LOOP:
             lines.append(f"{self._lone_calls} calls were each a trace of their own. Put a span around each run.")
         if self.unfinished:
@@ -207,7 +203,9 @@ class _Account:
         elif not self.spans:
             lines.append("No span was recorded. Set up a TracerProvider that samples, and instrument your framework.")
         elif not (lines or self._seen) and self._model_hint is not None:
-            lines.append(f"No tool call or model's answer was recorded. {_remedy('absent', self._model_hint)}")
+            lines.append(
+                f"No tool call or model's answer was recorded. {BlindSpot('calls', hint=self._model_hint).remedy()}"
+            )
         elif not (lines or self._seen):
             lines.append(
                 f"None of the {self.spans} spans was a tool call or a model call that ended in the block. "
@@ -222,11 +220,3 @@ class _Account:
 
 def _name(run: Run) -> str:
     return f"a run of {run.info.agent or UNNAMED}"
-
-
-def _remedy(cause: str, hint: str) -> str:
-    if cause == "cut":
-        return "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
-    if cause == "binary":
-        return "Record it as text, or leave the tool out with its option ignore."
-    return f"To record content, {hint or 'turn that on in your instrumentation'}."

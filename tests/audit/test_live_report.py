@@ -6,7 +6,6 @@ from otel_loop_guard.config import Settings
 from otel_loop_guard.report import strip, wording
 from otel_loop_guard.report.collector import Collector
 from otel_loop_guard.report.run_notes import RunNotes
-from otel_loop_guard.runs.requests import finish
 from otel_loop_guard.runs.tracker import Tracker
 from tests.support.traces import STUCK, Call, run, trace_id
 
@@ -16,12 +15,12 @@ def collect(traces, most_runs, ended):
     settings, collector = Settings({}), Collector(most_runs=most_runs)
     tracker = Tracker(settings, collector.on_event)
     for number, spans in enumerate(traces):
-        *steps, root = (node for span in spans for node in settings.reader.nodes(span))
+        *steps, root = (node for span in spans for node in tracker.read(span))
         for node in steps:
             node.parent = root
             tracker.add(node, now=0)
         if number < ended:
-            finish(tracker.table, root, now=0)
+            tracker.finish(root, now=0)
     return collector, tracker
 
 

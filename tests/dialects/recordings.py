@@ -44,8 +44,13 @@ def replay(spans, provider, blank_until_end=False):
 
     `blank_until_end` withholds each span's attributes while it is open, as some instrumentations do.
     """
-    # At equal times, parents start first and end last: a recording lists spans as they ended.
-    moments = [(span.start, 1, -order, span) for order, span in enumerate(spans)]
+    parents = {span.span_id: span.parent_id for span in spans}
+
+    def depth(span_id):
+        return 1 + depth(parents[span_id]) if span_id in parents else 0
+
+    # At equal times, parents start first, and spans end in the order in which the recording lists them.
+    moments = [(span.start, 1, depth(span.span_id), span) for span in spans]
     ends = {span.span_id: max(span.end, span.start + 1) for span in spans}
     for span in spans:  # JavaScript's clock can date a parent's end just before its child's.
         ends[span.parent_id] = max(ends.get(span.parent_id, 0), ends[span.span_id])

@@ -7,16 +7,17 @@ import pytest
 from msgspec.structs import replace
 
 from otel_loop_guard.config import Settings
-from otel_loop_guard.dialects.reading import Kind, Usage
+from otel_loop_guard.dialects.facts import Call, Ignored, ModelRequest, Usage
 from otel_loop_guard.dialects.record import Record, Resource
 from otel_loop_guard.guard.content import CUT
 from otel_loop_guard.otlp.batch import Batch
+from otel_loop_guard.runs.reader import RecordReader
 from tests.dialects.recordings import audit
 from tests.dialects.test_coding_agents import EXPECTED, as_sent, audit_of, path_of, requests_in, serve
 from tests.serve.test_settling import Served
 from tests.support.traces import SECOND, START
 
-READER = Settings({}).reader
+READER = RecordReader(Settings({}))
 CLAUDE = "com.anthropic.claude_code"
 
 
@@ -32,15 +33,14 @@ def changed(record, **attributes):
     return replace(record, attributes={**record.attributes, **attributes})
 
 
-def reading_of(record):
-    [reading] = READER.read(record)[0]
-    return reading
+def fact_of(record):
+    return (READER.read(record) or [None])[0]
 
 
 def answered_calls(name):
     """Gives the calls whose results are in the model's inputs."""
-    readings = [(reading, record) for record in records_of(name) for reading in READER.read(record)[0]]
-    return [call for reading, record in readings if reading.read_input for call in reading.read_input(record).calls]
+    requests = [(fact, record) for record in records_of(name) if type(fact := fact_of(record)) is ModelRequest]
+    return [call for fact, record in requests for call in fact.read_input(record).calls]
 
 
 def claude_session(calls, bodies=False):
@@ -79,7 +79,7 @@ def claude_session(calls, bodies=False):
 )
 def test_usage_includes_the_cache(name, record_name, usage):
     record = first(name, record_name, "input_token_count" if name.startswith("codex") else None)
-    assert reading_of(record).usage == usage
+    assert fact_of(record).usage == usage
 
 
 def test_a_request_and_its_response_are_priced_as_one_model_call():
@@ -102,12 +102,12 @@ def test_a_run_has_its_conversation_and_model_and_no_address():
     session = first("claude-full/stuck_shell", "tool_result").attributes["session.id"]
     assert (run["conversation_id"], run["user_id"], run["model"]) == (session, "user", "claude-sonnet-4-6")
     log = changed(first("claude/stuck_b", "tool_result"), **{"user.id": "a@example.com", "user.email": "a@example.com"})
-    assert reading_of(log).user is None
+    assert fact_of(log).user is None
 
 
 @pytest.mark.parametrize("name", ["codex-full/errors", "copilot-full/errors", "gemini-full/errors", "qwen/errors"])
 def test_a_commands_result_is_its_output_alone(name):
-    calls = [reading for record in records_of(name) for reading in READER.read(record)[0] if reading.kind is Kind.TOOL]
+    calls = [fact for fact in map(fact_of, records_of(name)) if type(fact) is Call]
     call = [call for call in calls if type(call.result) is str][-1]
     assert call.failed
     assert call.result.startswith("Traceback")
@@ -122,41 +122,41 @@ def test_long_output_is_compared_without_the_name_of_its_file(name):
 
 
 def test_content_that_was_cut_is_unknown():
-    assert reading_of(first("codex/large", "codex.tool_result")).result is CUT
-    assert reading_of(first("gemini-full/large", "tool_call")).result is CUT
+    assert fact_of(first("codex/large", "codex.tool_result")).result is CUT
+    assert fact_of(first("gemini-full/large", "tool_call")).result is CUT
     log, cut = (
         first("claude-details/cycle", "tool_result"),
         json.dumps({"content": "a…[6012 chars]"}, ensure_ascii=False),
     )
-    assert reading_of(changed(log, tool_input=cut)).args is CUT
+    assert fact_of(changed(log, tool_input=cut)).args is CUT
     whole = changed(log, tool_name="Bash", tool_input=cut, tool_parameters='{"full_command": "echo a"}')
-    assert reading_of(whole).args == '{"command":"echo a"}'
+    assert fact_of(whole).args == '{"command":"echo a"}'
     span = first("claude-full/stuck_shell", "claude_code.tool")
-    assert reading_of(replace(span, events=[("tool.output", {"output": "a" * 30_000})])).result is CUT
+    assert fact_of(replace(span, events=[("tool.output", {"output": "a" * 30_000})])).result is CUT
 
 
 def test_serve_names_codexs_own_limit_for_output_that_was_cut(caplog):
     serve([(0, [changed(record, output_truncated=True) for record in records_of("codex/stuck")])])
-    assert "results that are cut off" in caplog.text
+    assert "are cut off" in caplog.text
     assert "max_bytes" in caplog.text
 
 
 def test_copilots_preview_of_long_output_is_unknown():
     span = first("copilot-full/errors", "execute_tool bash bash")
     preview = "Output too large to read at once. Saved to: /tmp/a\nrow 1\n<shellId: 0 completed with exit code 0>"
-    assert reading_of(changed(span, **{"gen_ai.tool.call.result": preview})).result is CUT
+    assert fact_of(changed(span, **{"gen_ai.tool.call.result": preview})).result is CUT
 
 
 def test_only_a_write_without_input_is_a_wait():
     log = changed(first("codex/stuck", "codex.tool_result"), tool_name="write_stdin")
-    assert reading_of(changed(log, arguments='{"session_id": 1, "chars": ""}')).waits
-    assert not reading_of(changed(log, arguments='{"session_id": 1, "chars": "y\\n"}')).waits
+    assert fact_of(changed(log, arguments='{"session_id": 1, "chars": ""}')).waits
+    assert not fact_of(changed(log, arguments='{"session_id": 1, "chars": "y\\n"}')).waits
 
 
 def test_a_script_that_calls_no_tool_is_itself_the_call():
     log = changed(first("codex/stuck", "codex.tool_result"), tool_name="exec")
-    assert reading_of(changed(log, arguments="text(await tools.exec_command({}))")).kind is Kind.IGNORED
-    assert reading_of(changed(log, arguments="text(1 + 1)")).kind is Kind.TOOL
+    assert type(fact_of(changed(log, arguments="text(await tools.exec_command({}))"))) is Ignored
+    assert type(fact_of(changed(log, arguments="text(1 + 1)"))) is Call
 
 
 def test_another_programs_event_of_the_same_name_is_left_alone():

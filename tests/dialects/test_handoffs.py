@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from otel_loop_guard.dialects.reading import Kind
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Handoff, Pause
 from otel_loop_guard.guard.content import UNKNOWN, parse
-from tests.dialects.readings import reading_of, record
+from tests.dialects.facts import fact_of, record
 from tests.dialects.recordings import spans_of
 
 COMMAND = {"graph": "__parent__", "update": {"messages": []}, "goto": "billing"}
@@ -20,7 +20,7 @@ def openinference(args, result, metadata=None, **fields):
         "output.value": json.dumps(result),
         "metadata": json.dumps({"langgraph_node": "tools", **(metadata or {})}),
     }
-    return reading_of(record(attributes, scope="openinference.instrumentation.langchain", **fields))
+    return fact_of(record(attributes, scope="openinference.instrumentation.langchain", **fields))
 
 
 def openllmetry(args, result, metadata=None, **fields):
@@ -32,49 +32,47 @@ def openllmetry(args, result, metadata=None, **fields):
         "gen_ai.tool.call.result": json.dumps({"output": result}),
         **{f"traceloop.association.properties.{key}": value for key, value in (metadata or {}).items()},
     }
-    return reading_of(record(attributes, **fields))
+    return fact_of(record(attributes, **fields))
 
 
 @pytest.mark.parametrize("tool", [openinference, openllmetry])
 class TestLangGraph:
     def test_a_name_alone_makes_no_handoff(self, tool):
-        assert tool({"amount": 5}, "Sent.").kind is Kind.TOOL
+        assert type(tool({"amount": 5}, "Sent.")) is Call
 
     def test_a_command_within_the_graph_is_a_call(self, tool):
-        assert tool({}, {**COMMAND, "graph": None}).kind is Kind.TOOL
+        assert type(tool({}, {**COMMAND, "graph": None})) is Call
 
     def test_a_command_to_the_parent_graph_is_a_handoff(self, tool):
-        reading = tool({}, COMMAND)
-        assert (reading.kind, reading.args, reading.result) == (Kind.HANDOFF, UNKNOWN, UNKNOWN)
+        fact = tool({}, COMMAND)
+        assert (type(fact), fact.note) == (Handoff, UNKNOWN)
 
     def test_a_handoff_keeps_what_it_passes_on(self, tool):
-        assert parse(tool({"task": "refund"}, COMMAND).args) == {"task": "refund"}
+        assert parse(tool({"task": "refund"}, COMMAND).note) == {"task": "refund"}
 
     def test_metadata_shows_a_handoff_whose_result_is_hidden(self, tool):
-        assert tool({}, "__REDACTED__", {"__handoff_destination": "billing"}).kind is Kind.HANDOFF
+        assert type(tool({}, "__REDACTED__", {"__handoff_destination": "billing"})) is Handoff
 
-    @pytest.mark.parametrize(
-        ("raised", "kind"), [("langgraph.errors.GraphInterrupt", Kind.IGNORED), ("ValueError", Kind.TOOL)]
-    )
+    @pytest.mark.parametrize(("raised", "kind"), [("langgraph.errors.GraphInterrupt", Pause), ("ValueError", Call)])
     def test_a_pause_is_no_call(self, tool, raised, kind):
-        assert tool({}, None, events=[("exception", {"exception.type": raised})]).kind is kind
+        assert type(tool({}, None, events=[("exception", {"exception.type": raised})])) is kind
 
 
 @pytest.mark.parametrize(("tracer", "team"), [("openinference", ["assistant", "billing"]), ("traceloop", [])])
 def test_openai_agents_are_a_team_only_where_a_span_covers_one_request(tracer, team):
     stack = f"openai-agents-{tracer}"
-    readings = [reading for span in spans_of(f"{stack}/handoff.jsonl.gz") if (reading := reading_of(span))]
-    assert [reading.args for reading in readings if reading.kind is Kind.HANDOFF] == [UNKNOWN]
-    assert [reading.agent for reading in readings if reading.in_team] == team
+    facts = [fact for span in spans_of(f"{stack}/handoff.jsonl.gz") if (fact := fact_of(span))]
+    assert [fact.note for fact in facts if type(fact) is Handoff] == [UNKNOWN]
+    assert [fact.agent for fact in facts if type(fact) is AgentSpan and fact.in_team] == team
 
 
 @pytest.mark.parametrize(("nested", "is_request"), [({}, True), ({"gen_ai.workflow.nested": True}, False)])
 def test_only_the_outermost_workflow_of_adk_is_a_request(nested, is_request):
     span = record({"gen_ai.operation.name": "invoke_workflow", **nested}, "invoke_workflow a", scope="gcp.vertex.agent")
-    assert reading_of(span).is_request is is_request
+    assert fact_of(span).is_request is is_request
 
 
-@pytest.mark.parametrize(("status", "kind"), [("success", Kind.HANDOFF), ("error", Kind.TOOL)])
+@pytest.mark.parametrize(("status", "kind"), [("success", Handoff), ("error", Call)])
 def test_a_handoff_that_strands_refuses_is_a_failed_call(status, kind):
     tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "handoff_to_agent"}
-    assert reading_of(record({**tool, "gen_ai.tool.status": status})).kind is kind
+    assert type(fact_of(record({**tool, "gen_ai.tool.status": status}))) is kind

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from otel_loop_guard.cli import main
-from otel_loop_guard.dialects import any_agent
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import Record
+from tests.dialects.facts import fact_of
 from tests.support.traces import SECOND, START, otlp_lines
 
 ANSWER = "No articles match that query."
@@ -72,5 +72,7 @@ def test_beeai_events_that_all_end_with_the_trace_are_no_parallel_batch(report):
 
 def test_any_agent_reports_the_cost_of_a_model_call_in_two_parts():
     counts = {"input_tokens": 269, "output_tokens": 16, "input_cost": 0.25, "output_cost": 0.5}
-    attributes = {"gen_ai.operation.name": "call_llm"} | {f"gen_ai.usage.{key}": n for key, n in counts.items()}
-    assert any_agent.read(Record(1, 2, 0, "call_llm", 1, 2, attributes)).usage == Usage(269, None, 16, 0.75)
+    attributes = {"gen_ai.operation.name": "call_llm", "gen_ai.output": "Hi"} | {
+        f"gen_ai.usage.{key}": n for key, n in counts.items()
+    }
+    assert fact_of(Record(1, 2, 0, "call_llm", 1, 2, attributes)).usage == Usage(269, None, 16, 0.75)

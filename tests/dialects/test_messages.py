@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from otel_loop_guard.dialects.messages import history, inputs
 from otel_loop_guard.dialects.messages.shapes import message_of
 from otel_loop_guard.guard.content import UNKNOWN, parse
-from tests.dialects.readings import reading_of, record
+from tests.dialects.facts import fact_of, record
 
 ARGS = {"q": "refunds"}
 
@@ -57,7 +57,7 @@ def model_span(messages, **fields):
 
 
 def input_of(span):
-    return reading_of(span).read_input(span)
+    return fact_of(span).read_input(span)
 
 
 @pytest.mark.parametrize("shape", [chat, responses, anthropic, genai, bedrock])
@@ -96,7 +96,7 @@ def test_a_hidden_question_is_equal_to_none():
 
 def test_results_of_calls_that_the_provider_keeps_are_said_to_be_unread():
     given = input_of(model_span(responses("a", "one")[2:]))
-    assert (given.calls, given.content_hint) == ((), inputs.STORED_HISTORY_HINT)
+    assert (given.calls, given.hint) == ((), inputs.STORED_HISTORY_HINT)
 
 
 FLATTENED = {
@@ -118,7 +118,7 @@ FLATTENED = {
 )
 def test_either_form_stands_in_for_the_other(whole, dropped, results, hint):
     given = input_of(record({**FLATTENED, "input.value": whole}, dropped_attributes=dropped))
-    assert ([call.result for call in given.calls], given.content_hint) == (results, hint)
+    assert ([call.result for call in given.calls], given.hint) == (results, hint)
 
 
 def test_the_newest_messages_are_read_where_the_sdk_has_dropped_the_oldest():
@@ -132,24 +132,21 @@ def test_the_newest_messages_are_read_where_the_sdk_has_dropped_the_oldest():
 
 def test_an_answer_that_the_cap_on_attributes_dropped_names_that_cap():
     span = record(FLATTENED, dropped_attributes=9)
-    assert reading_of(span).content_hint == inputs.COUNT_LIMIT_HINT
+    assert fact_of(span).hint == inputs.COUNT_LIMIT_HINT
 
 
 def test_a_history_that_is_cut_off_names_the_limit():
     span = model_span(chat("a", "one") + chat("b", "two"))
     span.attributes["gen_ai.input.messages"] = span.attributes["gen_ai.input.messages"].rpartition("]")[0]
-    assert input_of(span).content_hint == inputs.LENGTH_LIMIT_HINT
+    assert input_of(span).hint == inputs.LENGTH_LIMIT_HINT
 
 
-def test_a_session_lasts_for_one_user_message():
-    def session(*messages, parent_id=0):
-        return reading_of(model_span(list(messages), parent_id=parent_id)).session
-
-    first, second = chat("call_first0001", "one"), chat("call_second002", "two")
-    assert session(user("Help."), *first, *second) == session(user("Help."), *first) == "call_first0001"
-    assert session(user("Help."), *first, user("More."), *chat("call_third0003", "")) == "call_third0003"
-    assert session(user("Help."), *first, parent_id=7) is None
-    assert session(user("Help."), *chat("call_0", "one")) is None
+@pytest.mark.parametrize("shape", [chat, responses, anthropic, genai, bedrock])
+def test_an_input_names_the_one_that_it_follows(shape):
+    history = [user("Help."), *shape("a", "one"), *shape("b", "two")]
+    first, second, third = (input_of(model_span(history[: 1 + turns * len(shape("a", ""))])) for turns in range(3))
+    assert (first.earlier_ending, second.earlier_ending, third.earlier_ending) == (None, first.ending, second.ending)
+    assert len({None, first.ending, second.ending, third.ending}) == 4
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
@@ -161,9 +158,9 @@ def test_an_answer_is_kept_unless_a_tool_is_called(tools, said, separators):
     calls = [{"type": "tool_call", "id": "a", "name": tool, "arguments": "{}"} for tool in tools]
     output = [{"role": "assistant", "parts": [{"type": "text", "content": "Hello."}, *calls], "finish_reason": "stop"}]
     text = json.dumps(output, separators=separators)
-    reading = reading_of(record({"gen_ai.operation.name": "chat", "gen_ai.output.messages": text}))
-    assert reading.requested == len(tools)
-    assert reading.answer == said
+    fact = fact_of(record({"gen_ai.operation.name": "chat", "gen_ai.output.messages": text}))
+    assert fact.output.requested == len(tools)
+    assert fact.output.answer == said
 
 
 @pytest.mark.parametrize(
@@ -172,7 +169,7 @@ def test_an_answer_is_kept_unless_a_tool_is_called(tools, said, separators):
 )
 def test_the_finish_reason_stands_in_for_hidden_output(provider, reason, requested):
     attributes = {"gen_ai.provider.name": provider, "gen_ai.response.finish_reasons": (reason,)}
-    assert reading_of(record({"gen_ai.operation.name": "chat", **attributes})).requested == requested
+    assert fact_of(record({"gen_ai.operation.name": "chat", **attributes})).output.requested == requested
 
 
 LOOKALIKES = st.sampled_from(['}, {"role": "user"}]', "}, {'role': 'user'}]", "\\", '"', "x" * 700])

@@ -3,6 +3,7 @@
 import pytest
 
 from otel_loop_guard.dialects import DIALECTS, coding
+from otel_loop_guard.dialects.facts import Call
 from tests.dialects.recordings import EXPECTED, FOLDER, audit, replayed, spans_of
 
 
@@ -34,9 +35,9 @@ def test_hidden_content_comes_with_its_switch(name):
 def test_every_dialect_reads_a_tool_call():
     spans = [span for name in EXPECTED if "stuck" in name for span in spans_of(name)]
     # LiteLLM writes model spans only, and the others are tested with spans written by hand.
-    unrecorded = {"litellm", "monocle", "pydantic_ai", "beeai", "koog", "any-agent"}
+    unrecorded = {"litellm", "monocle", "beeai", "koog", "any-agent"}
     unrecorded |= {"genai_events", *(dialect.name for dialect in coding.DIALECTS)}  # See test_coding_agents.py.
     for dialect in DIALECTS:
         own = [span for span in spans if span.scope in dialect.scopes or span.attributes.keys() & set(dialect.markers)]
-        readings = map(dialect.read, own)
-        assert dialect.name in unrecorded or any(reading and reading.tool for reading in readings), dialect.name
+        facts = map(dialect.read, own)
+        assert dialect.name in unrecorded or any(type(fact) is Call for fact in facts), dialect.name

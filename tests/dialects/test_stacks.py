@@ -3,7 +3,7 @@
 import pytest
 
 from otel_loop_guard.dialects import autogen, claude_agent_sdk, dspy, haystack, mastra, openlit
-from otel_loop_guard.dialects.reading import Kind, Usage
+from otel_loop_guard.dialects.facts import Call, Handoff, Ignored, ModelReply, Pause, Prompt, Usage
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import CUT
 from tests.dialects.recordings import FOLDER, audit, replayed, spans_of
@@ -48,21 +48,20 @@ def test_the_agent_has_its_name(stack, agent):
     assert [run["agent"] for run in audit(FOLDER / stack / "stuck.jsonl.gz")["runs"] if run["loops"]] == [agent]
 
 
-@pytest.mark.parametrize(("description", "kind"), [("Handoff to tech.", Kind.HANDOFF), ("Moves money.", Kind.TOOL)])
+@pytest.mark.parametrize(("description", "kind"), [("Handoff to tech.", Handoff), ("Moves money.", Call)])
 def test_autogen_tells_a_handoff_from_a_tool_of_that_name(description, kind):
     named = {"gen_ai.tool.name": "transfer_to_tech", "gen_ai.tool.description": description}
-    assert autogen.read(tool("autogen-core", **named)).kind is kind
+    assert type(autogen.read(tool("autogen-core", **named))) is kind
 
 
 def test_autogen_ties_a_teams_turns_to_its_task():
     task = span("autogen SingleThreadedAgentRuntime", f"autogen send SwarmGroupChatManager_{TEAM}.({TEAM})-A", {})
     turn = span("autogen-core", "", {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.id": f"a_{TEAM}/{TEAM}"})
-    assert autogen.read(task).kind is Kind.PROMPT
+    assert type(autogen.read(task)) is Prompt
     assert autogen.read(task).session == autogen.read(turn).session == TEAM
 
 
 def test_an_autogen_ping_pong_is_found_though_each_turn_is_a_trace_of_its_own():
-    """It is not in expected.json, whose recordings are also shuffled: `serve` takes such traces as they arrive."""
     [run] = audit(FOLDER / "autogen/pingpong.jsonl.gz")["runs"]
     assert [(loop["code"], loop["level"]) for loop in run["loops"]] == [("CYCLE_DETECTED", "agent")]
     assert replayed("autogen/pingpong.jsonl.gz").codes() == ["CYCLE_DETECTED"]
@@ -70,7 +69,7 @@ def test_an_autogen_ping_pong_is_found_though_each_turn_is_a_trace_of_its_own():
 
 def test_a_question_to_the_user_is_no_call():
     attributes = {"openinference.span.kind": "TOOL", "tool.name": "AskUserQuestion"}
-    assert claude_agent_sdk.read(span("", "AskUserQuestion", attributes)).kind is Kind.IGNORED
+    assert type(claude_agent_sdk.read(span("", "AskUserQuestion", attributes))) is Ignored
 
 
 def test_dspy_has_its_usage_in_a_repr():
@@ -85,15 +84,15 @@ def test_haystack_marks_a_failure_with_a_tag():
 
 @pytest.mark.parametrize("output", [None, 7, '{"replies": []}', '{"replies": [{"meta": {"mod'])
 def test_a_haystack_model_call_counts_without_its_reply(output):
-    reading = haystack.read(span("haystack", "haystack.agent.step.llm", {"haystack.agent.step.llm.output": output}))
-    assert (reading.kind, reading.usage, reading.requested) == (Kind.MODEL, None, None)
+    fact = haystack.read(span("haystack", "haystack.agent.step.llm", {"haystack.agent.step.llm.output": output}))
+    assert (type(fact), fact.usage, fact.output.requested) == (ModelReply, None, None)
 
 
 @pytest.mark.parametrize("result", ['{"a":{"b":"[MaxDepth]"}}', '[1,2,"[…70 more items]"]'])
 def test_what_mastra_shortens_is_not_compared(result):
-    reading = mastra.read(tool("@mastra/otel-exporter", result=result))
-    assert reading.result is CUT
-    assert "serializationOptions" in reading.content_hint
+    fact = mastra.read(tool("@mastra/otel-exporter", result=result))
+    assert fact.result is CUT
+    assert "serializationOptions" in fact.hint
 
 
 @pytest.mark.parametrize(
@@ -107,10 +106,10 @@ def test_what_mastra_shortens_is_not_compared(result):
     ],
 )
 def test_openlit_results_come_out_of_their_message(message, result, failed):
-    reading = openlit.read(tool("openlit.instrumentation.langchain", "{'page': 1, 'all': True}", message))
-    assert (reading.args, reading.result, reading.failed) == ({"page": 1, "all": True}, result, failed)
+    fact = openlit.read(tool("openlit.instrumentation.langchain", "{'page': 1, 'all': True}", message))
+    assert (fact.args, fact.result, fact.failed) == ({"page": 1, "all": True}, result, failed)
 
 
 def test_an_interrupt_under_openlit_is_no_call():
     paused = tool("openlit.instrumentation.langchain", **{"error.type": "GraphInterrupt"})
-    assert openlit.read(paused).kind is Kind.IGNORED
+    assert type(openlit.read(paused)) is Pause

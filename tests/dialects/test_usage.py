@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from otel_loop_guard.dialects.reading import Usage
-from tests.dialects.readings import reading_of, record
+from otel_loop_guard.dialects.facts import Usage
+from tests.dialects.facts import fact_of, record
 
 PEOPLE = {"session.id": "c", "user.id": "u"}
 SPANS = {
@@ -69,13 +69,13 @@ SPANS = {
 
 @pytest.mark.parametrize("dialect", SPANS)
 def test_a_model_call_says_what_it_used_and_for_whom(dialect):
-    reading = reading_of(record(SPANS[dialect]))
-    assert (reading.model, reading.usage, reading.conversation, reading.user) == ("m", Usage(100, 60, 20), "c", "u")
+    fact = fact_of(record(SPANS[dialect]))
+    assert (fact.model, fact.usage, fact.conversation, fact.user) == ("m", Usage(100, 60, 20), "c", "u")
 
 
 def langfuse(counts, costs=None):
     details = {"usage_details": json.dumps(counts), "cost_details": costs and json.dumps(costs), "type": "generation"}
-    return reading_of(record({f"langfuse.observation.{key}": value for key, value in details.items()})).usage
+    return fact_of(record({f"langfuse.observation.{key}": value for key, value in details.items()})).usage
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_langfuse_reports_a_cost_whole_or_in_parts(costs):
     ],
 )
 def test_a_reported_cost(dialect, key, value):
-    assert reading_of(record({**SPANS[dialect], key: value})).usage.cost == 0.5
+    assert fact_of(record({**SPANS[dialect], key: value})).usage.cost == 0.5
 
 
 @pytest.mark.parametrize("wrong", [None, "many", -1, float("nan"), True])
 def test_what_is_unknown_is_never_zero(wrong):
     attributes = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": wrong, "gen_ai.usage.cost": 0.0}
-    assert reading_of(record(attributes)).usage is None
-    assert reading_of(record({**attributes, "gen_ai.usage.output_tokens": 7})).usage == Usage(output=7)
+    assert fact_of(record(attributes)).usage is None
+    assert fact_of(record({**attributes, "gen_ai.usage.output_tokens": 7})).usage == Usage(output=7)
 
 
 def test_counts_that_the_sdk_dropped_come_from_the_whole_response():
@@ -125,4 +125,4 @@ def test_counts_that_the_sdk_dropped_come_from_the_whole_response():
     span = record(
         {"openinference.span.kind": "LLM", "output.value": json.dumps({"usage": counts})}, dropped_attributes=9
     )
-    assert reading_of(span).usage == Usage(100, 60, 20)
+    assert fact_of(span).usage == Usage(100, 60, 20)

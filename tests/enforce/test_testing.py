@@ -63,9 +63,9 @@ def test_it_sees_other_threads_and_a_run_that_began_before_it_but_not_earlier_ca
     [
         (lambda rig: None, "No span was recorded"),
         (lambda rig: rig.tracer.start_span("GET /").end(), "None of the 1 spans was a tool call"),
-        (lambda rig: rig.model(), "No tool call or model's answer was recorded. To record content"),
-        (lambda rig: rig.tool(args=None, result=None), "The arguments of search, in 1 of its calls: not recorded. To"),
-        (lambda rig: rig.tool(result=None), "The result of search"),
+        (lambda rig: rig.model(), "No tool call or model's answer was recorded. To record them"),
+        (lambda rig: rig.tool(args=None, result=None), "The arguments of 1 tool call in search are not recorded"),
+        (lambda rig: rig.tool(result=None), "The results of 3 tool calls in search"),
         (lambda rig: (rig.tool(), rig.tool(result="__REDACTED__")), "hidden"),
         (lambda rig: (rig.tool(), rig.tool(result='{"hits": ["a", ')), "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"),
         (lambda rig: [rig.tool() for _ in range(3)], "3 calls were each a trace of their own"),
@@ -121,7 +121,7 @@ def test_it_fails_when_a_teams_answers_are_not_recorded_though_its_calls_are(rig
                     rig.turns(1)
                     rig.model()
 
-    assert "The answers of a team's agents are absent or cut off." in account(team)
+    assert "The answers of agents in 1 request of team are absent or cut off" in account(team)
 
 
 def test_blocks_in_threads_side_by_side_each_see_their_own_spans(rig):

@@ -269,4 +269,4 @@ def test_nothing_is_kept_of_spans_that_ended_in_any_order():
     late.end()
     assert not agent.is_recording()
     assert (rig.total("loop_guard.runs"), rig.total("loop_guard.tool_calls")) == (1, 3)
-    assert not (rig.processor._spans.nodes or rig.processor._tracker.table.groups)
+    assert not (rig.processor._spans.nodes or rig.processor._tracker.table.groups or rig.processor._tracker.table.under)

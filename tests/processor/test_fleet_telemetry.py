@@ -189,10 +189,10 @@ def test_max_series_can_pass_the_sdks_own_limit():
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (None, ("are absent", "To record them")),
+        (None, ("are not recorded", "To record them")),
         ("[REDACTED]", ("are hidden", "scrubber")),
         ('{"articles": [{"title": "Ref', ("are cut off", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")),
-        ("<bytes>", ("are binary", "digest")),
+        ("<bytes>", ("are images or bytes", "digest")),
     ],
 )
 def test_each_blind_service_is_warned_of_once_with_the_cause(caplog, result, words):
@@ -200,7 +200,7 @@ def test_each_blind_service_is_warned_of_once_with_the_cause(caplog, result, wor
     for name in ("desk", "till"):
         for number in range(6):
             service(rig, name).tool(args={"page": number}, result=result)
-    assert [message.split()[3] for message in caplog.messages] == ["desk", "till"]
+    assert [message.split()[6] for message in caplog.messages] == ["desk", "till"]
     assert all(word in caplog.messages[0] for word in words)
 
 

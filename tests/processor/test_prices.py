@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from otel_loop_guard.dialects.reading import Usage
-from otel_loop_guard.runs.waste import ModelCall, summed
+from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.runs.judging.waste import ModelCall, summed
 from otel_loop_guard.telemetry.prices import load_tables, price
 
 PRICES = {

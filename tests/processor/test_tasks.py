@@ -63,7 +63,7 @@ def test_tasks_that_are_hidden_equal_nothing_and_are_warned_of(caplog):
             with rig.agent("triage"):
                 model(rig, [user("[REDACTED]")], "billing")
     assert rig.codes() == []
-    assert "cannot be seen" in caplog.text
+    assert "can go unseen" in caplog.text
 
 
 @TOLD

@@ -23,7 +23,7 @@ _WASTED_CALLS = Recorded("wasted_calls", q.WASTED_CALLS, settings.STAGNATION_WIN
 _CALLS = Recorded("tool_calls", q.TOOL_CALLS, settings.STAGNATION_WINDOW)
 _LOOPED_RUNS = Recorded("looped_runs", q.LOOPED_RUNS, settings.LOOPING_RUNS_WINDOW)
 _FAILED_RUNS = Recorded("failed_runs", q.RUNS.where(q.FAILED), settings.LOOPING_RUNS_WINDOW)
-_RUNS = Recorded("runs", q.RUNS, settings.LOOPING_RUNS_WINDOW)
+_RUNS = Recorded("runs", q.CHECKED_RUNS, settings.LOOPING_RUNS_WINDOW)
 _TOKENS = Recorded("wasted_tokens", q.WASTED_TOKENS, settings.RUNAWAY_WINDOW)
 _COST = Recorded("wasted_cost", q.WASTED_COST, settings.RUNAWAY_WINDOW)
 

@@ -22,7 +22,7 @@ def rules() -> list[Rule]:
 def _always_looping() -> Iterator[Rule]:
     shares = []
     for window, level in settings.ALWAYS_LOOPING_SHARES.items():
-        looped, runs = Recorded("looped_runs", q.LOOPED_RUNS, window), Recorded("runs", q.RUNS, window)
+        looped, runs = Recorded("looped_runs", q.LOOPED_RUNS, window), Recorded("runs", q.CHECKED_RUNS, window)
         yield looped.rule()
         yield runs.rule()
         shares.append(share_above(level, looped, runs, floor=settings.ALWAYS_LOOPING_MIN_RUNS))
@@ -44,7 +44,7 @@ def _of_release(what: str, window: str, *matchers: str) -> Recorded:
 def _release_regressed() -> Iterator[Rule]:
     """Versions are text that PromQL cannot compare, so releases are put in the order in which they were first seen."""
     window, history, floor = settings.RELEASE_WINDOW, settings.RELEASE_HISTORY, settings.RELEASE_MIN_RUNS
-    runs, all_runs = _of_release("runs", window), _of_release("runs", history)
+    runs, all_runs = _of_release("runs", window, q.CHECKED), _of_release("runs", history, q.CHECKED)
     looped, all_looped = _of_release("looped_runs", window, q.LOOPED), _of_release("looped_runs", history, q.LOOPED)
     failed = _of_release("failed_runs", window, q.FAILED)
     yield from (series.rule() for series in (runs, looped, failed, all_runs, all_looped))

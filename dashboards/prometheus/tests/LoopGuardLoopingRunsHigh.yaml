@@ -29,6 +29,9 @@ tests:
   - name: firing
     interval: 1m
     input_series:
+      # Runs that could not be judged count neither as looping nor toward the total.
+      - series: loop_guard_runs_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", loop_guard_outcome="unchecked"}
+        values: 0+100x40
       - series: loop_guard_runs_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", loop_guard_outcome="clean"}
         values: 0+8x40
       - series: loop_guard_runs_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", loop_guard_outcome="stuck"}

@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 
 from otel_loop_guard.guard.entries import Entry, Kind
 from otel_loop_guard.runs import events
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.judging.waste import Source
 
 _HEADINGS = ("run", "turn", "step", "name", "taken for", "row", "score", "drought")
 _LONGEST_EXCERPT = 200

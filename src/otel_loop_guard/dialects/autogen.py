@@ -2,8 +2,18 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import genai, openinference
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    Handoff,
+    ModelReply,
+    Prompt,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import unwrap
 from otel_loop_guard.guard.content import UNKNOWN
@@ -13,49 +23,41 @@ _OPENINFERENCE = "openinference.instrumentation.autogen_agentchat"
 _TEAM_ID = re.compile(r"_([0-9a-f]{8}-[0-9a-f-]{27})")
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     if span.scope == _BUILT_IN:
         return _built_in(span)
     if span.scope == _OPENINFERENCE:
         return _openinference(span)
-    return _start_of_team(span)
+    # A team gets each task as a direct message to its manager. Its members only ever publish.
+    if span.name.startswith("autogen send ") and (team := _team(span.name)):
+        return Prompt(session=team)
+    return None
 
 
-def _built_in(span: Record) -> Reading | None:
-    reading = genai.read(span)
-    if reading is None:
-        return None
-    if reading.kind is Kind.AGENT:
-        reading.session = _team(span.attributes.get("gen_ai.agent.id"))
-    elif _is_handoff(span.attributes.get("gen_ai.tool.description")):
-        return Reading(Kind.HANDOFF, reading.tool, call_id=reading.call_id)
-    reading.content_hint = DIALECT.content_hint
-    return reading
+def _built_in(span: Record) -> Fact | None:
+    fact = genai.read(span)
+    if type(fact) is AgentSpan:
+        return replace(fact, session=_team(span.attributes.get("gen_ai.agent.id")))
+    if type(fact) is Call and _is_handoff(span.attributes.get("gen_ai.tool.description")):
+        return Handoff(fact.tool, fact.call_id)
+    return fact
 
 
-def _openinference(span: Record) -> Reading | None:
+def _openinference(span: Record) -> Fact | None:
     owner, _, method = span.name.partition(".")
     if span.attributes.get("openinference.span.kind") == "CHAIN" and method == "run_stream":
-        return Reading(Kind.AGENT, agent=owner, is_request=True)
-    reading = openinference.read(span)
-    if reading is not None and reading.kind is Kind.TOOL:
+        return AgentSpan(agent=owner, is_request=True)
+    fact = openinference.read(span)
+    if type(fact) is Call:
         if _is_handoff(span.attributes.get("tool.description")):
-            return Reading(Kind.HANDOFF, reading.tool, agent=owner)
-        reading.agent = owner
-        reading.content_hint = openinference.DIALECT.content_hint
-    elif reading is not None and reading.kind is Kind.MODEL and reading.answer is not UNKNOWN and reading.requested:
+            return Handoff(fact.tool, agent=owner)
+        return replace(fact, agent=owner, hint=openinference.DIALECT.content_hint)
+    if type(fact) is ModelReply and fact.output.requested and fact.output.answer is not UNKNOWN:
         # What an agent says as it hands off is missing from the output's messages.
         response = unwrap(span.attributes.get("output.value"))
         if type(response) is dict and response.get("thought"):
-            reading.answer = [response["thought"], reading.answer]
-    return reading
-
-
-def _start_of_team(span: Record) -> Reading | None:
-    """A team gets each task as a direct message to its manager. Its members only ever publish."""
-    if span.name.startswith("autogen send ") and (team := _team(span.name)):
-        return Reading(Kind.PROMPT, session=team)
-    return None
+            return replace(fact, output=replace(fact.output, answer=[response["thought"], fact.output.answer]))
+    return fact
 
 
 def _team(address: object) -> str | None:

@@ -4,7 +4,7 @@ Its early releases write nothing but such spans, with the event's path in `targe
 the call. Later ones write ordinary spans, with those of the events as their children.
 """
 
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Ignored, ModelReply
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import usage
 from otel_loop_guard.guard.content import UNKNOWN
@@ -12,35 +12,35 @@ from otel_loop_guard.guard.content import UNKNOWN
 _FINAL_ANSWER = "final_answer"
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     get = span.attributes.get
     kind = get("openinference.span.kind")
     if kind is None:
         return None
     if get("beeai.version"):
-        return Reading(Kind.AGENT, agent=get("source") or span.name)
+        return AgentSpan(agent=get("source") or span.name)
     if type(target := get("target")) is str and get("traceId"):
         return _event(span, target)
     if get("metadata.path") and get("metadata.id"):
-        return Reading(Kind.OTHER)
-    return Reading(Kind.IGNORED) if get("metadata.class_name") and get("tool.name") == _FINAL_ANSWER else None
+        return Fact()
+    return Ignored() if get("metadata.class_name") and get("tool.name") == _FINAL_ANSWER else None
 
 
-def _event(span: Record, target: str) -> Reading:
+def _event(span: Record, target: str) -> Fact:
     get = span.attributes.get
     owner, _, event = target.rpartition(".")
     if owner.startswith("tool.") and event in ("success", "error"):
         tool = owner.rpartition(".")[2]
         if tool == _FINAL_ANSWER:
-            return Reading(Kind.IGNORED)
+            return Ignored()
         result = get("output.value" if event == "success" else "exception.message", UNKNOWN)
         # All of these spans end with the trace, so their times say nothing of duration or of parallel calls.
         args = get("tool.parameters", UNKNOWN)
-        return Reading(Kind.TOOL, tool, args, result, failed=event == "error", turn=span.span_id, seconds=0.0)
+        return Call(tool, args, result, failed=event == "error", turn=span.span_id, seconds=0.0)
     if get("openinference.span.kind") == "LLM" and event == "success":
         tokens = usage(span.attributes, "llm.token_count.prompt", "llm.token_count.completion")
-        return Reading(Kind.MODEL, model=get("llm.model_name"), usage=tokens, seconds=0.0)
-    return Reading(Kind.OTHER)
+        return ModelReply(get("llm.model_name"), tokens, seconds=0.0)
+    return Fact()
 
 
 DIALECT = Dialect(

@@ -1,23 +1,25 @@
-"""The Claude Agent SDK under OpenInference. It has no model spans: the span of a whole query names the model."""
+"""The Claude Agent SDK under OpenInference. It has no model spans."""
+
+from msgspec.structs import replace
 
 from otel_loop_guard.dialects import openinference
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+)
 from otel_loop_guard.dialects.record import Record
 
 _ASKS_THE_USER = "AskUserQuestion"
 
 
-def read(span: Record) -> Reading | None:
-    reading = openinference.read(span)
-    if reading is None:
-        return None
-    if reading.kind is Kind.AGENT:
-        reading.model = span.attributes.get("llm.model_name")
-        if span.name.endswith((".query", ".receive_response")):
-            reading.agent, reading.is_request = "ClaudeAgentSDK", True
-    elif reading.tool == _ASKS_THE_USER:
-        return Reading(Kind.IGNORED)
-    return reading
+def read(span: Record) -> Fact | None:
+    fact = openinference.read(span)
+    if type(fact) is AgentSpan and span.name.endswith((".query", ".receive_response")):
+        return replace(fact, agent="ClaudeAgentSDK", is_request=True)
+    return Ignored() if type(fact) is Call and fact.tool == _ASKS_THE_USER else fact
 
 
 DIALECT = Dialect(

@@ -2,8 +2,18 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import openinference
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, Usage
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+    ModelReply,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import with_people
 
@@ -14,21 +24,17 @@ _USAGE = re.compile(
 )
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     owner, _, method = span.name.rpartition(".")
     if owner in _AGENTS and method in ("forward", "aforward"):
-        return with_people(Reading(Kind.AGENT, agent=owner), span)
-    reading = openinference.read(span)
-    if reading is None:
-        return None
-    if reading.kind is Kind.MODEL:
+        return with_people(AgentSpan(agent=owner), span)
+    fact = openinference.read(span)
+    if type(fact) is ModelReply:
         # DSPy asks for tools in plain text, so the messages would pass each request off as a final answer.
-        return with_people(Reading(Kind.MODEL, model=reading.model, usage=reading.usage or _usage(span)), span)
-    if reading.kind is Kind.TOOL and method in ("__call__", "acall"):
-        if owner in _FINAL_ANSWERS:
-            return Reading(Kind.IGNORED)
-        reading.tool = owner
-    return reading
+        return with_people(ModelReply(fact.model, fact.usage or _usage(span)), span)
+    if type(fact) is Call and method in ("__call__", "acall"):
+        return Ignored() if owner in _FINAL_ANSWERS else replace(fact, tool=owner)
+    return fact
 
 
 def _usage(span: Record) -> Usage | None:

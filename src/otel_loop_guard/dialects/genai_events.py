@@ -5,9 +5,14 @@ Each message of a model call is a log record within the call's span, and each ca
 
 from collections.abc import Mapping, Sequence
 
+from otel_loop_guard.dialects.facts import (
+    Dialect,
+    Message,
+    ModelInput,
+    ModelOutput,
+)
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
-from otel_loop_guard.dialects.reading import Dialect, Kind, ModelInput, Reading
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import canonical
 
@@ -17,22 +22,20 @@ _INPUT = Input("messages")
 _HINT = "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true"
 
 
-def read(log: Record) -> Reading | None:
+def read(log: Record) -> Message | None:
     if not log.span_id:
         return None
     body = log.body if isinstance(log.body, Mapping) else {}
     if log.name != _CHOICE:
         message = {**body, "role": _ROLES[log.name], "tool_call_id": body.get("id")}
-        return Reading(Kind.MESSAGE, args=canonical(message).decode("utf-8", "replace"))
+        return Message(canonical(message).decode("utf-8", "replace"))
     if body.get("index") or not isinstance(answer := body.get("message"), Mapping):
         return None
-    reading = Reading(Kind.MESSAGE, requested=0)
-    outputs.from_response(reading, {**answer, "role": "assistant"})
-    return reading
+    return Message(output=outputs.from_response({**answer, "role": "assistant"}, otherwise=ModelOutput(0)))
 
 
 def input_from(messages: Sequence[str]) -> ModelInput:
-    """Takes the `args` of a model call's readings, in order."""
+    """Takes what the `Message` facts of a model call have as `written`, in order."""
     return _INPUT.read(Record(0, 0, 0, "", 0, 0, {_INPUT.whole: f"[{','.join(messages)}]"}))
 
 

@@ -5,7 +5,14 @@ from typing import Any
 import msgspec
 
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    ModelOutput,
+    ModelReply,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import UNKNOWN
 
@@ -29,11 +36,10 @@ class _Output(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Output).decode
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     get = span.attributes.get
     if span.name == "haystack.agent.step.tool":
-        return Reading(
-            Kind.TOOL,
+        return Call(
             get("haystack.tool.name"),
             get("haystack.agent.step.tool.input", UNKNOWN),
             get("haystack.agent.step.tool.output", UNKNOWN),
@@ -43,26 +49,22 @@ def read(span: Record) -> Reading | None:
     if span.name == "haystack.agent.step.llm":
         return _model(get("haystack.agent.step.llm.output"))
     if span.name == "haystack.agent.run":
-        return Reading(Kind.AGENT, agent="Agent")
+        return AgentSpan(agent="Agent")
     if span.scope == _OPENINFERENCE and span.name in ("Agent.run", "Agent.run_async"):
-        return Reading(Kind.AGENT, agent="Agent")
+        return AgentSpan(agent="Agent")
     return None
 
 
-def _model(output: Any) -> Reading:
+def _model(output: Any) -> ModelReply:
     """The model's name and its token counts are in its reply, and so are recorded only with content."""
     try:
         reply = _decode(output).replies[0]
     except (TypeError, ValueError, IndexError, RecursionError, msgspec.DecodeError):
-        return Reading(Kind.MODEL)
+        return ModelReply()
     requested = sum(part.tool_call is not None for part in reply.content)
-    return Reading(
-        Kind.MODEL,
-        model=reply.meta.get("model"),
-        usage=tokens.in_response(reply.meta.get("usage")),
-        requested=requested,
-        answer=UNKNOWN if requested else "".join(part.text or "" for part in reply.content),
-    )
+    answer = UNKNOWN if requested else "".join(part.text or "" for part in reply.content)
+    used = tokens.in_response(reply.meta.get("usage"))
+    return ModelReply(reply.meta.get("model"), used, ModelOutput(requested, answer=answer))
 
 
 DIALECT = Dialect(

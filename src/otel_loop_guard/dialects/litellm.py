@@ -5,33 +5,37 @@ that span instead, over those of the call before. Only the raw request beneath i
 """
 
 from otel_loop_guard.dialects import genai, tokens
+from otel_loop_guard.dialects.facts import (
+    NO_OUTPUT,
+    Dialect,
+    Fact,
+    ModelReply,
+)
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
 from otel_loop_guard.dialects.record import Record
 
 _SCOPE = "litellm"
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     if span.name == "raw_gen_ai_request":
         return _raw_request(span)
     if "litellm.call_id" not in span.attributes:
         return None
-    return genai.model_call(span) if span.scope == _SCOPE else Reading(Kind.OTHER)
+    return genai.model_call(span) if span.scope == _SCOPE else Fact()
 
 
-def _raw_request(span: Record) -> Reading:
+def _raw_request(span: Record) -> ModelReply:
     """The attributes are the fields of the provider's request and response, named `llm.<provider>.<field>`."""
-    reading, get = Reading(Kind.MODEL), span.attributes.get
-    if messages := next((key for key in span.attributes if key.startswith("llm.") and key.endswith(".messages")), None):
-        prefix = messages.removesuffix("messages")
-        reading.model, reading.call_id = get(prefix + "model"), get(prefix + "id")
-        reading.usage = tokens.in_text(f"'usage': {get(prefix + 'usage')}")
-        outputs.from_finish_reason(reading, get(prefix + "stop_reason"), stop_is_final=True)
-        outputs.from_response(reading, get(prefix + "choices"))
-        Input(messages).attach(reading, span)
-    return reading
+    messages = next((key for key in span.attributes if key.startswith("llm.") and key.endswith(".messages")), None)
+    if messages is None:
+        return ModelReply()
+    get, prefix = span.attributes.get, messages.removesuffix("messages")
+    stopped = outputs.with_finish_reason(NO_OUTPUT, get(prefix + "stop_reason"), stop_is_final=True)
+    output = outputs.from_response(get(prefix + "choices"), otherwise=stopped)
+    used = tokens.in_text(f"'usage': {get(prefix + 'usage')}")
+    return ModelReply(get(prefix + "model"), used, output, Input(messages).read)
 
 
 DIALECT = Dialect(

@@ -2,7 +2,13 @@
 
 from typing import Annotated, TypedDict
 
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    ModelReply,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import usage, with_people
 from otel_loop_guard.guard.content import UNKNOWN
@@ -20,17 +26,17 @@ class AttributeNames(TypedDict, total=False):
 def dialect(names: AttributeNames) -> Dialect:
     tool, arguments, result, agent, tokens = (str(names.get(key, "")) for key in AttributeNames.__annotations__)
 
-    def read(span: Record) -> Reading:
+    def read(span: Record) -> Fact:
         return with_people(step(span), span)
 
-    def step(span: Record) -> Reading:
+    def step(span: Record) -> Fact:
         get = span.attributes.get
         if tool in span.attributes:
-            return Reading(Kind.TOOL, get(tool), get(arguments, UNKNOWN), get(result, UNKNOWN), agent=get(agent))
+            return Call(get(tool), get(arguments, UNKNOWN), get(result, UNKNOWN), agent=get(agent))
         if tokens in span.attributes:
             # The count may be of input, output or both, so the call names no model by which to price it.
-            return Reading(Kind.MODEL, agent=get(agent), usage=usage(span.attributes, tokens, ""))
-        return Reading(Kind.AGENT, agent=get(agent))
+            return ModelReply(agent=get(agent), usage=usage(span.attributes, tokens, ""))
+        return AgentSpan(agent=get(agent))
 
     markers = tuple(filter(None, (tool, agent, tokens)))
     return Dialect("mapped", read, markers, "set attributes.arguments and attributes.result to what your spans carry")

@@ -2,8 +2,15 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import genai
-from otel_loop_guard.dialects.reading import Dialect, Kind, ProgramHint, Reading
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Dialect,
+    Fact,
+    ProgramHint,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import CUT
 
@@ -11,16 +18,12 @@ _LEFT_OUT = ('"[MaxDepth]"', ' more items]"', ' more keys omitted"', '…[trunca
 _RAISE_LIMITS = ProgramHint("raise the limits in Mastra's serializationOptions")
 
 
-def read(span: Record) -> Reading | None:
-    reading = genai.read(span)
-    if reading is None:
-        return None
-    reading.content_hint = DIALECT.content_hint
-    if reading.kind is Kind.TOOL:
-        reading.args, reading.result = _unless_shortened(reading.args), _unless_shortened(reading.result)
-        if reading.args is CUT or reading.result is CUT:
-            reading.content_hint = _RAISE_LIMITS
-    return reading
+def read(span: Record) -> Fact | None:
+    fact = genai.read(span)
+    if type(fact) is not Call:
+        return fact
+    args, result = _unless_shortened(fact.args), _unless_shortened(fact.result)
+    return replace(fact, args=args, result=result, hint=_RAISE_LIMITS if args is CUT or result is CUT else "")
 
 
 def _unless_shortened(content: Any) -> Any:

@@ -1,25 +1,28 @@
 """Monocle, which names things as numbered entities and keeps content in span events."""
 
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    ModelReply,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import event, with_people
 from otel_loop_guard.guard.content import UNKNOWN
 
 
-def read(span: Record) -> Reading | None:
-    if reading := _step(span):
-        with_people(reading, span)
-        reading.conversation = reading.conversation or span.attributes.get("scope.agentic.session")
-    return reading
+def read(span: Record) -> Fact | None:
+    fact = _step(span)
+    return fact and with_people(fact, span, span.attributes.get("scope.agentic.session"))
 
 
-def _step(span: Record) -> Reading | None:
+def _step(span: Record) -> Fact | None:
     get = span.attributes.get
     kind = get("span.type")
     if kind in ("agentic.tool.invocation", "agentic.mcp.invocation"):
-        return Reading(
-            Kind.TOOL,
+        return Call(
             get("entity.1.name") or span.name,
             event(span, "data.input").get("input", UNKNOWN),
             event(span, "data.output").get("response", UNKNOWN),
@@ -27,10 +30,10 @@ def _step(span: Record) -> Reading | None:
             mcp=kind == "agentic.mcp.invocation",
         )
     if kind == "agentic.invocation":
-        return Reading(Kind.AGENT, agent=get("entity.1.name"))
+        return AgentSpan(agent=get("entity.1.name"))
     if kind in ("inference", "inference.framework"):
         model = get("entity.2.name") if str(get("entity.2.type")).startswith("model") else None
-        return Reading(Kind.MODEL, model=model, usage=tokens.in_response(event(span, "metadata")))
+        return ModelReply(model, tokens.in_response(event(span, "metadata")))
     return None
 
 

@@ -4,9 +4,18 @@ import ast
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import genai, langchain
-from otel_loop_guard.dialects.reading import Dialect, Kind, ProgramHint, Reading
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Dialect,
+    Fact,
+    Pause,
+    ProgramHint,
+)
 from otel_loop_guard.dialects.record import Record
+from otel_loop_guard.dialects.values import is_pause
 from otel_loop_guard.guard.content import CLOSE_LOOK, CUT
 
 _LANGCHAIN = "openlit.instrumentation.langchain"
@@ -15,31 +24,27 @@ _NAME_AND_ID = re.compile(r"(?: name='[^']*')?(?: id='[^']*')?\Z")
 _RAISE_LIMIT = ProgramHint("leave max_content_length out of openlit.init()")
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     if span.scope == _LANGGRAPH and span.attributes.get("gen_ai.operation.name") == "invoke_agent":
-        return Reading(Kind.OTHER)  # Each node of a graph is called an agent, but its tools run beside it.
-    reading = genai.read(span)
-    if reading is None:
-        return None
-    reading.content_hint = DIALECT.content_hint
-    if reading.kind is Kind.TOOL and span.scope == _LANGCHAIN:
-        if type(reading.args) is str and reading.args.startswith("{'"):
-            reading.args = _literal(reading.args)
-        if type(reading.result) is str and reading.result.startswith("content="):
-            _open_message(reading, reading.result)
-        elif langchain.is_handoff(reading.result):
-            langchain.make_handoff(reading)
-    return reading
+        # Each node of a graph is called an agent, but its tools run beside it.
+        return Pause() if is_pause(span) else Fact()
+    fact = genai.read(span)
+    if type(fact) is not Call or span.scope != _LANGCHAIN:
+        return fact
+    if type(fact.args) is str and fact.args.startswith("{'"):
+        fact = replace(fact, args=_literal(fact.args))
+    if type(fact.result) is str and fact.result.startswith("content="):
+        return _with_message(fact, fact.result)
+    return langchain.as_handoff(fact) if langchain.is_handoff(fact.result) else fact
 
 
-def _open_message(reading: Reading, message: str) -> None:
+def _with_message(call: Call, message: str) -> Call:
     """Takes the result out of the `str` of a `ToolMessage`, whose ids are new each time."""
     fields, found, rest = message.removeprefix("content=").rpartition(" tool_call_id='")
-    if found:
-        reading.result = _literal(fields[:-256] + _NAME_AND_ID.sub("", fields[-256:]))
-        reading.failed = reading.failed or rest.endswith(" status='error'")
-    elif message.endswith("..."):
-        reading.result, reading.content_hint = CUT, _RAISE_LIMIT
+    if not found:
+        return replace(call, result=CUT, hint=_RAISE_LIMIT) if message.endswith("...") else call
+    result = _literal(fields[:-256] + _NAME_AND_ID.sub("", fields[-256:]))
+    return replace(call, result=result, failed=call.failed or rest.endswith(" status='error'"))
 
 
 def _literal(text: str) -> Any:

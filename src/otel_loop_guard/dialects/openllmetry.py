@@ -1,70 +1,59 @@
 """OpenLLMetry (Traceloop): GenAI attributes, with LangChain's arguments and results in envelopes full of fresh ids."""
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import genai, langchain
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    Handoff,
+)
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import keyword_arguments, unwrap
+from otel_loop_guard.dialects.values import keyword_arguments, unwrap, with_people
 from otel_loop_guard.guard.content import UNKNOWN
 
 _PROPERTY = "traceloop.association.properties."
 _SESSION, _THREAD, _USER = (_PROPERTY + name for name in ("session_id", "thread_id", "user_id"))
-_NODE = _PROPERTY + "langgraph_node"
-_STEP = _PROPERTY + "langgraph_step"
-_AGENT = _PROPERTY + "lc_agent_name"
-_CALL_ID = _PROPERTY + "lc_tool_call_id"
-_HANDOFF_DESTINATION = _PROPERTY + langchain.HANDOFF_DESTINATION
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     get = span.attributes.get
-    reading = genai.read(span) or _without_genai_attributes(span)
-    node = get(_NODE)
-    if reading is None:
-        return Reading(Kind.OTHER, graph_node=node) if node else None
-    reading.graph_node = node
-    reading.conversation = reading.conversation or get(_SESSION) or get(_THREAD)
-    reading.user = reading.user or get(_USER)
-    if reading.kind is Kind.AGENT:
-        return reading
-    reading.agent = get(_AGENT) or reading.agent
-    if reading.kind is Kind.MODEL:
-        reading.turn = get(_STEP)
-    elif reading.kind is Kind.TOOL:
-        reading.call_id, reading.turn = reading.call_id or get(_CALL_ID), get(_STEP)
-        _open_envelopes(reading, span)
-        if get(_HANDOFF_DESTINATION):
-            langchain.make_handoff(reading)
-    return reading
+    fact = genai.read(span) or _without_genai_attributes(span)
+    if type(fact) is Call:
+        fact = _without_envelopes(fact, span)
+    if fact is not None:
+        fact = with_people(fact, span, get(_SESSION) or get(_THREAD), get(_USER))
+    return langchain.in_graph(fact, span, langchain.metadata_under(_PROPERTY, span))
 
 
-def _without_genai_attributes(span: Record) -> Reading | None:
+def _without_genai_attributes(span: Record) -> Fact | None:
     get = span.attributes.get
     if get("traceloop.span.kind") == "tool":
-        return Reading(Kind.TOOL, get("traceloop.entity.name") or span.name)
+        return Call(get("traceloop.entity.name") or span.name)
     if get("traceloop.span.kind") == "agent":
-        return Reading(Kind.AGENT, agent=get("traceloop.entity.name"))
+        return AgentSpan(agent=get("traceloop.entity.name"))
     if get("llm.request.type") in ("chat", "completion"):
         return genai.model_call(span)
     return None
 
 
-def _open_envelopes(reading: Reading, span: Record) -> None:
-    args, result = reading.args, reading.result
-    if args is UNKNOWN:
-        args = span.attributes.get("traceloop.entity.input", UNKNOWN)
-    if result is UNKNOWN:
-        result = span.attributes.get("traceloop.entity.output", UNKNOWN)
-    reading.args, reading.result = keyword_arguments(args), result
-    if type(args) is str and args.startswith('{"input_str":'):
-        envelope = unwrap(args)
-        inputs = unwrap(envelope, "inputs")
-        reading.args = unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs
-        if langchain.is_handoff(result):
-            langchain.make_handoff(reading)
-            return
-        reading.result = output = unwrap(result, "output")
-        if unwrap(output, "type") == "constructor":
-            langchain.open_message(reading, unwrap(output, "kwargs"))
+def _without_envelopes(call: Call, span: Record) -> Call | Handoff:
+    get = span.attributes.get
+    args = get("traceloop.entity.input", UNKNOWN) if call.args is UNKNOWN else call.args
+    result = get("traceloop.entity.output", UNKNOWN) if call.result is UNKNOWN else call.result
+    if not (type(args) is str and args.startswith('{"input_str":')):
+        return replace(call, args=keyword_arguments(args), result=result)
+    envelope = unwrap(args)
+    inputs = unwrap(envelope, "inputs")
+    call = replace(call, args=unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs)
+    if langchain.is_handoff(result):
+        return langchain.as_handoff(call)
+    output = unwrap(result, "output")
+    if unwrap(output, "type") == "constructor":
+        return langchain.with_message(call, unwrap(output, "kwargs"))
+    return replace(call, result=output)
 
 
 DIALECT = Dialect(

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import (
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes
 from otel_loop_guard.guard.content import parse
 

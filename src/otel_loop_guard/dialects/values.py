@@ -4,8 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.reading import Reading, Usage
+from otel_loop_guard.dialects.facts import (
+    Fact,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.guard.content import UNKNOWN, parse
 
@@ -19,12 +24,19 @@ def usage(values: Any, input: str, output: str, cached: str = "") -> Usage | Non
     return tokens.of(values.get(input), values.get(cached), values.get(output)) if hasattr(values, "get") else None
 
 
-def with_people(reading: Reading, span: Record) -> Reading:
-    """Adds the conversation and the user, from the attributes that all conventions share."""
-    get = span.attributes.get
-    reading.conversation = get("gen_ai.conversation.id") or get("session.id")
-    reading.user = get("user.id") or get("enduser.id")
-    return reading
+def conversation_of(span: Record) -> Any:
+    """Reads the attributes that all conventions share, as `user_of` does."""
+    return span.attributes.get("gen_ai.conversation.id") or span.attributes.get("session.id")
+
+
+def user_of(span: Record) -> Any:
+    return span.attributes.get("user.id") or span.attributes.get("enduser.id")
+
+
+def with_people(fact: Fact, span: Record, conversation: Any = None, user: Any = None) -> Fact:
+    """Adds the conversation and the user. The last two arguments stand in where the shared attributes are missing."""
+    conversation, user = conversation_of(span) or conversation, user_of(span) or user
+    return replace(fact, conversation=conversation, user=user) if conversation or user else fact
 
 
 def event(span: Record, name: str) -> Attributes:
@@ -36,7 +48,7 @@ def event(span: Record, name: str) -> Attributes:
 
 
 def is_pause(span: Record) -> bool:
-    """The tool raised an exception by which its framework stops to ask a human, and it will be run again."""
+    """The span raised an exception by which its framework stops to ask a human, and it will be run again."""
     raised = span.attributes.get("error.type") or (span.events and event(span, "exception").get("exception.type"))
     return type(raised) is str and raised.rpartition(".")[2] in _PAUSES
 

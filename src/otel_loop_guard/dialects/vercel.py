@@ -1,9 +1,11 @@
 """The Vercel AI SDK's own `ai.*` attributes: version 6, and version 7 in legacy mode. Otherwise it speaks GenAI."""
 
-from otel_loop_guard.dialects import genai, tokens
+from msgspec.structs import replace
+
+from otel_loop_guard.dialects import tokens
+from otel_loop_guard.dialects.facts import NO_OUTPUT, AgentSpan, Call, Dialect, Fact, ModelOutput, ModelReply
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import with_people
 from otel_loop_guard.guard.content import UNKNOWN
@@ -11,44 +13,38 @@ from otel_loop_guard.guard.content import UNKNOWN
 _INPUT = Input("ai.prompt.messages")
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     get = span.attributes.get
     operation = str(get("ai.operationId"))
     if operation == "ai.toolCall":
-        reading = Reading(
-            Kind.TOOL,
+        fact: Fact = Call(
             get("ai.toolCall.name") or span.name,
             get("ai.toolCall.args", get("ai.toolCall.input", UNKNOWN)),
             get("ai.toolCall.result", get("ai.toolCall.output", UNKNOWN)),
             get("ai.toolCall.id"),
         )
     elif operation in ("ai.generateText", "ai.streamText"):
-        reading = Reading(Kind.AGENT)
+        fact = AgentSpan()
     elif operation.endswith((".doGenerate", ".doStream")):
-        reading = _model_call(span)
+        fact = _model_call(span)
     else:
         return None
-    with_people(reading, span)
-    reading.agent = get("ai.telemetry.functionId")
-    reading.conversation = reading.conversation or get("ai.telemetry.metadata.sessionId")
-    reading.user = reading.user or get("ai.telemetry.metadata.userId")
-    return reading
+    fact = replace(fact, agent=get("ai.telemetry.functionId"))
+    return with_people(fact, span, get("ai.telemetry.metadata.sessionId"), get("ai.telemetry.metadata.userId"))
 
 
-def _model_call(span: Record) -> Reading:
+def _model_call(span: Record) -> ModelReply:
     get = span.attributes.get
     cached = get("ai.usage.inputTokenDetails.cacheReadTokens", get("ai.usage.cachedInputTokens"))
-    used = tokens.of(get("ai.usage.inputTokens"), cached, get("ai.usage.outputTokens")) or genai.usage_of(span)
-    model = get("ai.model.id") or get("gen_ai.request.model")
-    reading = Reading(Kind.MODEL, call_id=get("ai.response.id"), model=model, usage=used)
+    used = tokens.of(get("ai.usage.inputTokens"), cached, get("ai.usage.outputTokens"))
     if type(calls := get("ai.response.toolCalls")) is str and (requested := calls.count('"toolCallId":')):
-        reading.requested = requested
+        output = ModelOutput(requested)
     elif text := get("ai.response.text"):
-        reading.requested, reading.answer = 0, text
+        output = ModelOutput(0, answer=text)
     else:
-        outputs.from_finish_reason(reading, get("ai.response.finishReason"), stop_is_final=False)
-    _INPUT.attach(reading, span)
-    return reading
+        output = outputs.with_finish_reason(NO_OUTPUT, get("ai.response.finishReason"), stop_is_final=False)
+    model = get("ai.model.id") or get("gen_ai.request.model")
+    return ModelReply(model, used or tokens.in_genai(span.attributes), output, _INPUT.read)
 
 
 DIALECT = Dialect("vercel", read, ("ai.operationId",), "set recordInputs and recordOutputs to true")

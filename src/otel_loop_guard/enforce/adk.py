@@ -9,7 +9,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.enforce.content import with_suggestion
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Intervention, Mode, suggestion

@@ -11,10 +11,10 @@ from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.snapshots import Snapshots
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.guard.values import copied_request, python_answer, signed_request
-from otel_loop_guard.runs.claims import Claim
-from otel_loop_guard.runs.node import Excerpt
+from otel_loop_guard.runs.calls.claims import Claim
+from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.reader import excerpt
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.tree.node import Excerpt
 
 Request = tuple[Hashable, str, Any]
 """A request is a call's id, its tool and its arguments."""

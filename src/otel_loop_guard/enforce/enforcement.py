@@ -18,11 +18,12 @@ from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.live.marking import mark
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
-from otel_loop_guard.runs import events, expiry
-from otel_loop_guard.runs.claims import Claim
-from otel_loop_guard.runs.lock import RunLock
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.table import RunTable
+from otel_loop_guard.runs import events
+from otel_loop_guard.runs.calls.claims import Claim
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.upkeep import expiry
+from otel_loop_guard.runs.upkeep.lock import RunLock
+from otel_loop_guard.runs.upkeep.table import RunTable
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.log import logger
 from otel_loop_guard.telemetry.reporter import Reporter

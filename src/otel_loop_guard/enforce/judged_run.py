@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.enforce.enforcement import Enforcement
 from otel_loop_guard.enforce.modes import Intervention
@@ -14,9 +14,9 @@ from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.events import RunEvent
-from otel_loop_guard.runs.rounds import Delegation
-from otel_loop_guard.runs.run import Run, RunInfo
-from otel_loop_guard.runs.waste import Loop, Source
+from otel_loop_guard.runs.judging.rounds import Delegation
+from otel_loop_guard.runs.judging.run import Run, RunInfo
+from otel_loop_guard.runs.judging.waste import Loop, Source
 
 _FOR_WORDS = {True: Policy({"preset": "balanced"}), False: Policy({"preset": "strict"})}
 """The user's options and functions for tools are not meant for what a model says."""

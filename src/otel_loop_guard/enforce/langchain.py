@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, Unpack
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode, suggestion
 from otel_loop_guard.enforce.run import EnforcedRun

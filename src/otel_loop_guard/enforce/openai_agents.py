@@ -9,7 +9,7 @@ from collections import deque
 from itertools import islice
 from typing import Any, TypeVar, Unpack
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.enforce.content import decoded_arguments
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import UNNAMED, clean_name
 from otel_loop_guard.enforce.calls import Call, Request, source_now, tool_name
 from otel_loop_guard.enforce.enforcement import Enforcement
@@ -20,7 +20,7 @@ from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.snapshots import Snapshots
 from otel_loop_guard.guard.steps import ToolCall
-from otel_loop_guard.runs.claims import ANSWER, HANDOFF, Claim
+from otel_loop_guard.runs.calls.claims import ANSWER, HANDOFF, Claim
 from otel_loop_guard.telemetry.reporter import delivering
 
 __all__ = ["EnforcedRun", "Request"]

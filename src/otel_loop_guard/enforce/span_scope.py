@@ -4,7 +4,6 @@ A span does not know its ancestors. A running `LoopGuardSpanProcessor` has them 
 small processor keeps such a tree. The SDK cannot remove a processor, so all enforcers share that one.
 """
 
-import copy
 import functools
 import weakref
 from contextlib import suppress
@@ -13,21 +12,20 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from otel_loop_guard.config import DEFAULTS
-from otel_loop_guard.dialects.reading import Kind, Reading
+from otel_loop_guard.config import DEFAULTS, Settings
+from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.enforce.enforcement import Enforcement, current_span, processors
 from otel_loop_guard.enforce.run import EnforcedRun
-from otel_loop_guard.guard.content import UNKNOWN
-from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
 from otel_loop_guard.live.view import key_of, processors_of, record_of
-from otel_loop_guard.runs.lineage import Owner, Place, locate
-from otel_loop_guard.runs.model_calls import Exchange
-from otel_loop_guard.runs.node import Key, Node
-from otel_loop_guard.runs.reader import RecordReader, input_of
+from otel_loop_guard.runs.calls.sightings import same_call, sighting_of
+from otel_loop_guard.runs.reader import RecordReader, take_input
+from otel_loop_guard.runs.requests.ends import begins_request
+from otel_loop_guard.runs.threads.exchange import Exchange
+from otel_loop_guard.runs.tree.node import Key, Node
+from otel_loop_guard.runs.tree.place import TOOL, Place, place_of
 
 _USE_A_BLOCK = "Put each run of the agent in `with enforcer.run():`."
-_SAYS_NOTHING = (Owner.TOP, Owner.MISSING)
 
 
 class SpanScopes:
@@ -47,41 +45,44 @@ class SpanScopes:
             return None
         watcher = _watcher(tuple(sorted((enforcement.settings.attributes or {}).items())))
         place, around = self._place(tool, watcher.node_of(span), watcher)
-        owned = watcher.owned(place.run)
+        owned = watcher.owned(place.key)
         if owned.exchange is not None:
-            owned.exchange.record(Reading(Kind.TOOL, tool))
-        elif place.owner in _SAYS_NOTHING and around != place.run:
+            owned.exchange.record(None, tool)
+        elif place.is_by_hand and around != place.key:
             owned = watcher.owned(around)
             enforcement.warn_once(
                 "%r was called with no agent span or model span to tell one user message from the next, so the span "
                 f"around each call is taken for its run. {_USE_A_BLOCK}",
                 tool,
             )
-        if place.owner in _SAYS_NOTHING:
+        if place.is_by_hand:
             watcher.owned(around).halts_with = owned
         run = owned.runs.get(enforcement)
         run = run or owned.runs.setdefault(enforcement, EnforcedRun(enforcement, place.agent, knows_turns=False))
         if owned.exchange is not None and owned.told.get(enforcement) is not (model := owned.exchange.node):
             owned.told[enforcement] = model
-            run.model_called(model.start, model.reading.model, model.reading.usage, end=model.end)
+            run.model_called(model.start, owned.exchange.reply.model, owned.exchange.reply.usage, end=model.end)
         return run
 
     def _place(self, tool: str, current: LiveNode, watcher: "_Watcher") -> tuple[Place, Key]:
         """Gives the call's place, and the nearest span around it that does not record the call itself."""
-        node = watcher.read_whole(current)
-        reading = node.reading
-        if reading.kind is not Kind.TOOL or reading.tool not in (None, tool):
-            if reading.kind is Kind.TOOL:
+        node: Node = current
+        fact = node.look()
+        if type(fact) is not Call or fact.tool not in (None, tool):
+            if type(fact) is Call:
                 self._enforcement.warn_once(
                     "The guarded tool %r ran inside the tool %r, and is taken for a sub-agent's. "
                     "If they are one tool, its loops cannot be seen until you write @enforcer.tool(name=%r).",
-                    *(tool, reading.tool, reading.tool),
+                    *(tool, fact.tool, fact.tool),
                 )
-            call = Reading(Kind.TOOL, tool, graph_node=reading.graph_node)
-            node = Node((current.key[0], 0), current.key[1], False, tool, current, reading=call)
-        while isinstance(place := locate(node), Node):  # An outer span records the same call.
-            node = watcher.read_whole(place)
-        return place, (node.key[0], node.parent_id) if node.parent_id else place.run
+            fact = Call(tool, graph_node=fact.graph_node)
+            node = Node((current.key[0], 0), current.key[1], False, tool, current, fact=fact)
+        place = place_of(node)
+        while place.owner is TOOL and (outer := place.node) and type(around := outer.look()) is Call:
+            if not same_call(sighting_of(outer, around), sighting_of(node, fact), nested=True):
+                break
+            node, fact, place = outer, around, place_of(outer)  # An outer span records the same call.
+        return place, (node.key[0], node.parent_id) if node.parent_id else place.key
 
 
 class _Owned:
@@ -100,26 +101,24 @@ class _Owned:
                 self.runs.pop(enforcement, None)
                 run.end()
 
-    def add_model(self, node: Node, owner: Owner) -> None:
+    def add_model(self, node: Node, reply: ModelReply, is_by_hand: bool) -> None:
         earlier = self.exchange
         if earlier is not None and node.start < earlier.node.end:  # Two spans record one call.
-            earlier.merge(node)
+            earlier.merge(node, reply, None)
             return
-        given = input_of(node) if self.runs else None
-        is_by_hand = owner in _SAYS_NOTHING
-        if earlier is not None and earlier.ends_request(node, given, Owner.TOP if is_by_hand else owner):
+        given = take_input(node) if self.runs else None
+        if earlier is not None and begins_request(earlier, node, reply, given, is_by_hand):
             self.end()
         elif is_by_hand and given is not None and given.message is not None:
             self.end(only_halted=True)
-        node.input, node.parent, node.reading.answer = None, None, UNKNOWN
-        self.exchange = Exchange(node, given)
+        node.input = node.parent = None
+        self.exchange = Exchange(node, reply, given, None)
 
 
 class _Watcher(SpanProcessor):
     def __init__(self, attribute_names: tuple[tuple[str, Any], ...]) -> None:
         names: Any = dict(attribute_names)
-        policy = Policy({})
-        self._reader = RecordReader(lambda service, agent: policy, names=names)
+        self._reader = RecordReader(Settings({"attributes": names} if names else {}))
         self._spans = OpenSpans(self._reader, DEFAULTS["max_runs"], lambda: None)
         self._owned: dict[Key, _Owned] = {}
         self._attached: weakref.WeakSet[SpanProcessor] = weakref.WeakSet()
@@ -129,15 +128,6 @@ class _Watcher(SpanProcessor):
             self._attached.add(container)
             container.add_span_processor(self)
         return self._find(key_of(span)) or self._spans.start(span)
-
-    def read_whole(self, node: Node) -> Node:
-        """The tree keeps little of an open span, and not the node of a graph that it is in, which can tell its run."""
-        reading = copy.copy(node.look())
-        if isinstance(node, LiveNode) and (span := node.span()) is not None:
-            for whole in self._reader.read(record_of(span))[0][:1]:
-                reading.graph_node, reading.hidden_tools = whole.graph_node, whole.hidden_tools
-        place = node.key, node.parent_id, node.remote, node.name, node.parent
-        return Node(*place, node.start, reading=reading, instrumentation=node.instrumentation)
 
     def owned(self, key: Key) -> _Owned:
         if key not in self._owned and len(self._owned) >= DEFAULTS["max_runs"]:
@@ -152,7 +142,7 @@ class _Watcher(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         with suppress(Exception):
             if (own := self._spans.nodes.pop(key := key_of(span), None)) is not None:
-                own.reading, own.ended = own.look(), True
+                own.fact, own.ended = own.look(), True
                 self._spans.end(own)
             if (owned := self._owned.pop(key, None)) is not None:
                 owned.end()
@@ -166,18 +156,20 @@ class _Watcher(SpanProcessor):
     def _follow_exchange(self, span: ReadableSpan) -> None:
         """A model call that no tool call follows is an answer, whether or not the tools are guarded."""
         record, key = record_of(span), key_of(span)
-        readings = self._reader.read(record)[0]
-        if not readings or (reading := readings[0]).kind not in (Kind.MODEL, Kind.TOOL):
+        if (found := self._reader.read(record)) is None or type(fact := found[0].without_content()) not in (
+            ModelReply,
+            Call,
+        ):
             return
         parent = self._find((record.trace_id, record.parent_id))
-        node = Node(key, record.parent_id, record.remote, record.name, parent, record.start, record.end)
-        node.reading, node.input = reading, record
-        if not isinstance(place := locate(node), Place) or place.run == key:
+        node = Node(key, record.parent_id, record.remote, record.name, parent, record.start, record.end, fact=fact)
+        if (place := place_of(node)).key == key:
             return
-        if reading.kind is Kind.MODEL:
-            self.owned(place.run).add_model(node, place.owner)
-        elif (owned := self._owned.get(place.run)) is not None and owned.exchange is not None:
-            owned.exchange.record(Reading(Kind.TOOL, reading.tool))
+        if type(fact) is ModelReply:
+            node.input = record
+            self.owned(place.key).add_model(node, fact, place.is_by_hand)
+        elif type(fact) is Call and (owned := self._owned.get(place.key)) and owned.exchange is not None:
+            owned.exchange.record(None, fact.tool)
 
     def _find(self, key: Key) -> LiveNode | None:
         for spans in (*(processor._spans for processor in processors()), self._spans):

@@ -11,7 +11,7 @@ from otel_loop_guard.enforce.judged_run import JudgedRun
 from otel_loop_guard.enforce.modes import Intervention
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.runs.run import RunInfo
+from otel_loop_guard.runs.judging.run import RunInfo
 
 T = TypeVar("T")
 

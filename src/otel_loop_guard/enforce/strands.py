@@ -5,7 +5,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode, suggestion
 from otel_loop_guard.enforce.run import EnforcedRun

@@ -12,19 +12,17 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from otel_loop_guard.dialects.reading import Kind, Reading
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Fact, ModelReply
 from otel_loop_guard.live.view import attribute_count, identity_of, record_of
-from otel_loop_guard.runs.lineage import MOST_ANCESTORS
-from otel_loop_guard.runs.node import NOTHING, Key, Node
-from otel_loop_guard.runs.own_servers import PREFIX
 from otel_loop_guard.runs.reader import RecordReader
+from otel_loop_guard.runs.tree.node import MOST_ANCESTORS, NOTHING, Key, Node
 
 _SPANS_PER_RUN = 5
 _FEWEST_SPANS = 1000
 _MOST_SIBLINGS = 4
 _MOST_LOOKS = 64
-_AGENT = Kind.AGENT
 
 
 class LiveNode(Node):
@@ -39,39 +37,36 @@ class LiveNode(Node):
     looked_at: int = -1
     is_blank: bool = False
     """An agent instrumentation wrote the span, and has not yet said what it is."""
-    while_open: Reading | None = None
-    """This is apart from `reading`, which the thread that ends the span may be setting."""
+    while_open: Fact = NOTHING
+    """This is apart from `fact`, which the thread that ends the span may be setting."""
 
-    def look(self) -> Reading:
+    def look(self) -> Fact:
         """Many instrumentations fill a span in after it starts, so an open one is read again when it has grown."""
         if self.ended:
-            return self.reading
-        if (known := self.while_open) is not None and known.agent and known.kind is _AGENT:
+            return self.fact
+        if type(known := self.while_open) is AgentSpan and known.agent:
             return known
         if (span := self.span()) is not None and (count := attribute_count(span)) != self.looked_at:
             record = record_of(span)
-            readings, dialect = self.reader.read(record)
-            if readings:
-                found = readings[0]
-                tool = found.tool or (self.name if count else None)
-                self.while_open = Reading(found.kind, tool, call_id=found.call_id, agent=found.agent, mcp=found.mcp)
-                self.while_open.conversation, self.while_open.user = found.conversation, found.user
-                self.instrumentation = hash((record.scope, dialect.name))
-            self.start, self.looked_at = record.start, count
-            self.is_blank = not count and record.scope in self.reader.scopes
-        return self.while_open or NOTHING
+            if (found := self.reader.read(record)) is not None:
+                fact, dialect = found
+                if type(fact) is Call and count and not fact.tool:
+                    fact = replace(fact, tool=self.name)
+                self.while_open, self.recorder = fact.without_content(), hash((record.scope, dialect.name))
+            self.looked_at, self.is_blank = count, not count and record.scope in self.reader.scopes
+        return self.while_open
 
     def open_model_start(self) -> int | None:
         """Says when a model call began that is still streaming beside this span."""
         if self.parent is not None and len(siblings := self.parent.children) > 1:
             for sibling in _first(siblings, _MOST_SIBLINGS):
-                if not sibling.ended and sibling.look().kind is Kind.MODEL and sibling.start <= self.start:
+                if not sibling.ended and type(sibling.look()) is ModelReply and sibling.start <= self.start:
                     return sibling.start
         return None
 
     def is_within_model(self) -> bool:
         """Says whether an open span, above or beside this one, records the same model call."""
-        return self.parent is not None and (self.parent.look().kind is Kind.MODEL or bool(self.open_model_start()))
+        return self.parent is not None and (type(self.parent.look()) is ModelReply or bool(self.open_model_start()))
 
     def has_work_under_way(self) -> bool:
         """Says whether a call or a sub-agent is open within this span. A blank span may be either."""
@@ -80,7 +75,7 @@ class LiveNode(Node):
             if not waiting:
                 break
             node = waiting.pop()
-            if not node.ended and node.span() is not None and (node.look().kind or node.is_blank):
+            if not node.ended and node.span() is not None and (type(node.look()) is not Fact or node.is_blank):
                 return True
             waiting += _first(node.children, _MOST_LOOKS)
         return False
@@ -94,12 +89,10 @@ class OpenSpans:
         self._on_evict = on_evict
 
     def start(self, span: Any) -> LiveNode:
-        key, parent_id, remote, name, sampled = identity_of(span)
-        nodes, node = self.nodes, LiveNode(key, parent_id, remote, name)
+        key, parent_id, remote, name, sampled, start = identity_of(span)
+        nodes, node = self.nodes, LiveNode(key, parent_id, remote, name, None, start)
         node.trace_id, node.span_id = key
         node.sampled, node.span, node.reader = sampled, weakref.ref(span), self._reader
-        if name.startswith(PREFIX):
-            self._reader.own_servers.note(record_of(span))
         if (parent := nodes.get((key[0], parent_id))) is not None and parent.depth < MOST_ANCESTORS:
             node.parent, node.depth = parent, parent.depth + 1
             parent.children[key[1]] = node

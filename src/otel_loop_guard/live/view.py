@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry.trace import StatusCode
 
 from otel_loop_guard.dialects.record import Record, Resource, resource_of
-from otel_loop_guard.runs.node import Key
+from otel_loop_guard.runs.tree.node import Key
 
 _ERROR = StatusCode.ERROR
 _SAMPLED = 1
@@ -20,12 +20,11 @@ def key_of(span: Any) -> Key:
     return span._context[:2]  # type: ignore[no-any-return]
 
 
-def identity_of(span: Any) -> tuple[Key, int, bool, str, bool]:
-    """Gives the span's key, its parent's id, whether that is remote, its name and whether it is sampled."""
+def identity_of(span: Any) -> tuple[Key, int, bool, str, bool, int]:
+    """Gives the span's key, its parent's id, whether that is remote, its name, whether it is sampled, and its start."""
     context, parent = span._context, span._parent
-    if parent is None:
-        return context[:2], 0, False, f"{span._name}", context[3] & _SAMPLED == 1
-    return context[:2], parent[1], parent[2], f"{span._name}", context[3] & _SAMPLED == 1
+    parent_id, remote = (0, False) if parent is None else parent[1:3]
+    return context[:2], parent_id, remote, f"{span._name}", context[3] & _SAMPLED == 1, span._start_time or 0
 
 
 def attribute_count(span: Any) -> int:

@@ -12,8 +12,8 @@ from otel_loop_guard.report.model import Release, Report, Waste, waste_of
 from otel_loop_guard.report.run_notes import RunNotes, found_loop
 from otel_loop_guard.report.strip import LEAD_IN, LONGEST, Strip
 from otel_loop_guard.runs import events
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.judging.waste import Source
 
 _MOST_RELEASES = 1000
 _OTHER_RELEASES = Resource("other services")
@@ -54,10 +54,8 @@ class Collector:
             self._loop_started(event)
         elif type(event) is events.LoopEnded:
             self._notes_of(event.run).release.waste += waste_of([found_loop(event.loop)])
-        elif type(event) is events.MessagesUnread:
-            self._blind_spots.calls_unread(event.run.info.resource.service, event.content_hint)
-        elif type(event) is events.AnswersUnread:
-            self._blind_spots.answers_unread(event.run.info.resource.service, event.content_hint)
+        elif type(event) is events.Unseen:
+            self._blind_spots.add(event.run.info.resource.service, event.blind_spot)
         elif type(event) is events.RunEnded:
             self._run_ended(event.run)
 
@@ -99,15 +97,10 @@ class Collector:
         notes.release.tool_calls += 1
         self._records += 1
         self._note_time(event.source)
-        if call.key is None:
-            notes.without_arguments += 1
-            notes.release.without_arguments += 1
-        elif event.unknown:
-            notes.release.without_results += 1
-        else:
-            return
-        service = event.run.info.resource.service
-        self._blind_spots.content_unknown(service, call.key is not None, event.unknown, event.content_hint)
+        if event.blind_spot is not None:
+            notes.release.without_arguments += call.key is None
+            notes.release.without_results += call.key is not None
+            self._blind_spots.add(event.run.info.resource.service, event.blind_spot)
 
     def _round_judged(self, event: events.RoundJudged) -> None:
         notes = self._notes_of(event.run)
@@ -130,7 +123,7 @@ class Collector:
         del self._notes[run]
         self._open.pop(run, None)
         if not self._most_runs and (calls := run.detector.total):
-            self._known_less_unknown[run.info.resource, run.info.agent] += calls - 2 * notes.without_arguments
+            self._known_less_unknown[run.info.resource, run.info.agent] += calls - 2 * run.calls_without_arguments
         if notes.loops or run.budget_spent or self._all_runs:
             self._ended.append((notes.found(run), notes.strip() if self._strips else None))
 

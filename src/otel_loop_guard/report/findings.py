@@ -68,7 +68,15 @@ class Totals(msgspec.Struct):
 class Caveat(msgspec.Struct, omit_defaults=True):
     """Something that could not be seen."""
 
-    kind: Literal["skipped_record", "skipped_file", "no_tool_calls", "no_arguments", "no_results", "unmatched_section"]
+    kind: Literal[
+        "skipped_record",
+        "skipped_file",
+        "no_tool_calls",
+        "no_arguments",
+        "no_results",
+        "late_spans",
+        "unmatched_section",
+    ]
     message: str
     file: str | None = None
     line: int | None = None

@@ -4,19 +4,18 @@ from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.report.findings import FoundLoop, FoundRun
 from otel_loop_guard.report.model import Release
 from otel_loop_guard.report.strip import Strip, StripMaker
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.waste import Loop
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.judging.waste import Loop
 
 
 class RunNotes:
-    __slots__ = ("calls", "is_counted", "loops", "release", "rounds", "without_arguments")
+    __slots__ = ("calls", "is_counted", "loops", "release", "rounds")
 
     def __init__(self, release: Release, most_before_loop: int) -> None:
         self.release = release
         self.calls = StripMaker("call", most_before_loop)
         self.rounds = StripMaker("round", most_before_loop)
         self.loops: list[Loop] = []
-        self.without_arguments = 0
         self.is_counted = False
 
     def count_run(self) -> None:
@@ -44,7 +43,7 @@ class RunNotes:
             conversation_id=info.conversation,
             user_id=info.user,
             tool_calls=run.detector.total,
-            calls_without_content=self.without_arguments,
+            calls_without_content=run.calls_without_arguments,
             outcome=run.outcome,
             budget_exhausted=run.budget_spent,
             loops=list(map(found_loop, self.loops)),

@@ -7,7 +7,7 @@ from enum import IntFlag
 import msgspec
 
 from otel_loop_guard.guard.steps import ToolCall
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.judging.waste import Source
 
 LONGEST = 200
 LEAD_IN = 20

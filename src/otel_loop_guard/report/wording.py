@@ -93,7 +93,7 @@ def verdict(report: Report) -> Verdict:
 def outcome(run: FoundRun) -> str:
     if run.open and run.outcome == "stuck":
         return "looping"
-    return "unchecked" if run.outcome == "clean" and run.calls_without_content == run.tool_calls else run.outcome
+    return run.outcome
 
 
 def about(run: FoundRun) -> dict[str, str]:

@@ -11,10 +11,11 @@ import msgspec
 from otel_loop_guard.guard.decision import Decision, Phase
 from otel_loop_guard.guard.detector import Entry, Finding
 from otel_loop_guard.guard.steps import ToolCall
-from otel_loop_guard.runs.waste import Loop, ModelCall, Source
+from otel_loop_guard.runs.blind_spots import BlindSpot
+from otel_loop_guard.runs.judging.waste import Loop, ModelCall, Source
 
 if TYPE_CHECKING:
-    from otel_loop_guard.runs.run import Run
+    from otel_loop_guard.runs.judging.run import Run
 
 Decisions = Sequence[tuple[Phase, Finding | None]]
 
@@ -42,9 +43,8 @@ class CallJudged(RunEvent, frozen=True):
     source: Source
     decisions: Decisions
     """These are the call's two decisions, less any that `LoopStarted` or `BudgetSpent` tells of."""
-    unknown: str | None
-    """If some of the call's content is unknown, this is the cause."""
-    content_hint: str
+    blind_spot: BlindSpot | None
+    """It is set if some of the call's content is unknown, unless an enforcer saw the call itself."""
 
 
 class RoundJudged(RunEvent, frozen=True):
@@ -57,18 +57,11 @@ class RoundJudged(RunEvent, frozen=True):
     """What the step was taken for."""
 
 
-class MessagesUnread(RunEvent, frozen=True):
-    """A model asked for calls that no span recorded, and its next input does not show them either."""
+class Unseen(RunEvent, frozen=True):
+    """Something other than a call's content could not be seen in this run."""
 
     run: "Run"
-    content_hint: str
-
-
-class AnswersUnread(RunEvent, frozen=True):
-    """Agents keep taking turns within this run, and what they answer is not recorded."""
-
-    run: "Run"
-    content_hint: str
+    blind_spot: BlindSpot
 
 
 class BudgetSpent(RunEvent, frozen=True):

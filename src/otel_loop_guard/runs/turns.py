@@ -6,8 +6,8 @@ Times are in nanoseconds, and 0 if unknown.
 
 from collections.abc import Hashable
 
-from otel_loop_guard.dialects.reading import Usage
-from otel_loop_guard.runs.waste import ModelCall, Source
+from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.runs.judging.waste import ModelCall, Source
 
 _LONGEST_GAP_IN_A_BATCH = 2 * 10**9
 _MOST_MODEL_CALLS = 32

@@ -5,9 +5,9 @@ from otel_loop_guard.otlp.batch import Batch
 from otel_loop_guard.report.collector import Collector
 from otel_loop_guard.report.model import Report
 from otel_loop_guard.runs.events import RecordSeen, RunEvent
-from otel_loop_guard.runs.lock import RunLock
-from otel_loop_guard.runs.reorder import ReorderBuffer
 from otel_loop_guard.runs.tracker import Tracker
+from otel_loop_guard.runs.upkeep.lock import RunLock
+from otel_loop_guard.serve.reorder import ReorderBuffer
 from otel_loop_guard.telemetry.log import LimitedLog
 from otel_loop_guard.telemetry.reporter import Reporter
 
@@ -40,7 +40,7 @@ class Pipeline:
         nodes, rejected = [], batch.rejected
         for record in batch.records:
             try:
-                nodes += (found := self.settings.reader.nodes(record))
+                nodes += (found := self._tracker.read(record))
                 if not found:
                     self._on_event(RecordSeen(record.resource.service, "other"))
             except Exception as error:

@@ -15,7 +15,7 @@ MODEL = "gen_ai.request.model"
 CONVERSATION = "gen_ai.conversation.id"
 USER = "user.id"
 
-OUTCOMES = ("clean", "recovered", "stuck", "halted")
+OUTCOMES = ("clean", "unchecked", "recovered", "stuck", "halted")
 LOOP_LENGTH_BUCKETS = (3, 5, 10, 20, 50, 100, 500)
 STUCK_LISTED, STUCK_SECONDS = 10, 60
 

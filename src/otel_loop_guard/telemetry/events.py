@@ -7,8 +7,8 @@ from opentelemetry.context import Context
 
 from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.guard.decision import Decision
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.catalog import DECISION_EVENT, RUN_EVENT, Event
 from otel_loop_guard.telemetry.instruments import SCOPE, VERSION

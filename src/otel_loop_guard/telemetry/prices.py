@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.guard.options import matching
 
 Prices = Mapping[str, Mapping[str, float]]

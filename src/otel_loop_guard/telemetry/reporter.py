@@ -8,14 +8,14 @@ from typing import Any, Protocol
 from opentelemetry import metrics
 from opentelemetry.metrics import MeterProvider
 
-from otel_loop_guard.dialects.reading import Usage
+from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import UNKNOWN_SERVICE, UNNAMED, clean_name
 from otel_loop_guard.guard.decision import Code, Decision
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.runs import events
-from otel_loop_guard.runs.run import Run
-from otel_loop_guard.runs.table import RunTable
-from otel_loop_guard.runs.waste import Source
+from otel_loop_guard.runs.judging.run import Run
+from otel_loop_guard.runs.judging.waste import Source
+from otel_loop_guard.runs.upkeep.table import RunTable
 from otel_loop_guard.telemetry import prices, private
 from otel_loop_guard.telemetry.blindness import Blindness
 from otel_loop_guard.telemetry.delivery import Notice, Sender, delivering
@@ -122,9 +122,9 @@ class Reporter(Sender):
             instruments.service_records.add((service, "tool"))
         if not source.enforced:
             content = "full"
-            if event.unknown and event.content_hint:
+            if event.blind_spot is not None:
                 content = "none" if call.key is None and (call.result is None or call.failed) else "partial"
-                self._log(self._blindness.of_call(service, event.unknown, event.content_hint, call.key is not None))
+                self._log(self._blindness.warning(service, event.blind_spot))
             if (labels := (service, agent, call.tool, content)) not in instruments.tool_calls:
                 labels = self._new_tool(labels)
             instruments.tool_calls[labels] += 1
@@ -140,11 +140,8 @@ class Reporter(Sender):
                     self.outbox.append(partial(self._events.decision, run, decision, source, None))
                 self._tell_user(decision)
 
-    def _messages_unread(self, event: events.MessagesUnread) -> None:
-        self._log(self._blindness.of_messages(event.run.info.resource.service, event.content_hint))
-
-    def _answers_unread(self, event: events.AnswersUnread) -> None:
-        self._log(self._blindness.of_answers(event.run.info.resource.service, event.content_hint))
+    def _unseen(self, event: events.Unseen) -> None:
+        self._log(self._blindness.warning(event.run.info.resource.service, event.blind_spot))
 
     def _budget_spent(self, event: events.BudgetSpent) -> None:
         if not event.source.enforced:
@@ -231,8 +228,7 @@ _HANDLERS: dict[type[events.RunEvent], Callable[[Reporter, Any], None]] = {
     events.Evicted: Reporter._evicted,
     events.CallJudged: Reporter._call_judged,
     events.RoundJudged: lambda reporter, event: None,
-    events.MessagesUnread: Reporter._messages_unread,
-    events.AnswersUnread: Reporter._answers_unread,
+    events.Unseen: Reporter._unseen,
     events.BudgetSpent: Reporter._budget_spent,
     events.LoopStarted: Reporter._loop_started,
     events.Wasted: Reporter._wasted,

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects.coding.fields import (
     arguments,
     count,
@@ -14,7 +16,18 @@ from otel_loop_guard.dialects.coding.fields import (
     text,
     user_id,
 )
-from otel_loop_guard.dialects.reading import Dialect, Kind, ModelInput, ProgramHint, Reading, Usage
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+    ModelInput,
+    ModelReply,
+    ModelRequest,
+    ProgramHint,
+    Prompt,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.dialects.values import event
 from otel_loop_guard.guard.content import CUT, UNKNOWN
@@ -36,61 +49,62 @@ _RESULTS_HINT = ProgramHint(
 _BODIES_HINT = ProgramHint("set OTEL_LOG_RAW_API_BODIES=1, which exports whole prompts")
 
 
-def read(record: Record) -> Reading | None:
+def read(record: Record) -> Fact | None:
     if not record.scope.startswith(_SCOPE):  # The names of its events have no prefix.
         return None
     get = record.attributes.get
     match record.name:
         case "user_prompt":
-            reading = Reading(Kind.PROMPT)
+            fact: Fact = Prompt()
         case "api_request" | "claude_code.llm_request":
-            reading = _response(record.attributes)
+            fact = _response(record.attributes)
         case "api_request_body":
-            reading = Reading(Kind.MODEL, model=get("model"), read_input=_read_input, partial=True)
+            fact = ModelRequest(_read_input)
         case "tool_result":
-            reading = _logged_call(record.attributes)
+            fact = _logged_call(record.attributes)
         case "tool_decision" if get("decision") == "reject":
-            reading = _logged_call(record.attributes)
-            reading.failed = True
+            fact = _logged_call(record.attributes, rejected=True)
         case "claude_code.tool" | "claude_code.tool.execution":
-            reading = _traced_call(record)
+            fact = _traced_call(record)
         case _:
-            return None if record.is_log else Reading(Kind.IGNORED)
-    reading.session = reading.conversation = get("session.id")
-    reading.run = f"{get('prompt.id') or record.trace_id}/{get('agent_id')}"
-    reading.agent = get("agent.name") if get("agent_id") else "claude-code"
-    reading.user = user_id(get("user.id"))
-    if record.is_log:
-        reading.seconds = seconds(get("duration_ms"))
-    return reading
+            return None if record.is_log else Ignored()
+    return replace(
+        fact,
+        session=get("session.id"),
+        conversation=get("session.id"),
+        run=f"{get('prompt.id') or record.trace_id}/{get('agent_id')}",
+        agent=get("agent.name") if get("agent_id") else "claude-code",
+        user=user_id(get("user.id")),
+        seconds=seconds(get("duration_ms")) if record.is_log else None,
+    )
 
 
-def _response(attributes: Attributes) -> Reading:
+def _response(attributes: Attributes) -> ModelReply:
     get = attributes.get
     taken, cached = count(get("input_tokens")), count(get("cache_read_tokens"))
     if taken is not None:
         taken += (cached or 0) + (count(get("cache_creation_tokens")) or 0)
     used = Usage(taken, cached, count(get("output_tokens")), number(get("cost_usd")))
-    return Reading(Kind.MODEL, model=get("model"), usage=used, call_id=get("request_id"))
+    return ModelReply(get("model"), used, response_id=get("request_id"))
 
 
-def _call(attributes: Attributes) -> Reading:
+def _call(attributes: Attributes) -> Call:
     get = attributes.get
-    call = Reading(Kind.TOOL, get("tool_name"), call_id=get("tool_use_id"), turn=get("request_id"), partial=True)
-    call.failed, call.waits = is_false(get("success")), call.tool in _WAITS
-    if call.failed and get("error") != _ANY_SHELL_ERROR:
-        call.result = text(get("error"))
-    return call
+    tool, failed = get("tool_name"), is_false(get("success"))
+    result = text(get("error")) if failed and get("error") != _ANY_SHELL_ERROR else UNKNOWN
+    return Call(
+        tool, UNKNOWN, result, get("tool_use_id"), failed, get("request_id"), waits=tool in _WAITS, partial=True
+    )
 
 
-def _logged_call(attributes: Attributes) -> Reading:
+def _logged_call(attributes: Attributes, rejected: bool = False) -> Call:
     call = _call(attributes)
-    call.args = _arguments(call.tool, attributes.get("tool_input"))
-    if type(call.args) is not str and (command := fields(attributes.get("tool_parameters")).get("full_command")):
-        call.args = arguments({"command": command})
-    if call.args is not UNKNOWN:
-        call.content_hint = _BODIES_HINT if call.failed or call.args is CUT else _RESULTS_HINT
-    return call
+    args, hint = _arguments(call.tool, attributes.get("tool_input")), ""
+    if type(args) is not str and (command := fields(attributes.get("tool_parameters")).get("full_command")):
+        args = arguments({"command": command})
+    if args is not UNKNOWN:
+        hint = _BODIES_HINT if call.failed or args is CUT else _RESULTS_HINT
+    return replace(call, args=args, failed=call.failed or rejected, hint=hint)
 
 
 def _arguments(tool: Any, content: Any) -> Any:
@@ -99,15 +113,15 @@ def _arguments(tool: Any, content: Any) -> Any:
     return arguments(content, "description" if tool in _NARRATED else None)
 
 
-def _traced_call(span: Record) -> Reading:
+def _traced_call(span: Record) -> Call:
     call, output = _call(span.attributes), event(span, "tool.output")
     if (result := next((output[key] for key in ("output", "content", "diff") if key in output), None)) is not None:
-        call.result = CUT if "output" in output and len(str(result)) >= _LONGEST_OUTPUT else result
+        call = replace(call, result=CUT if "output" in output and len(str(result)) >= _LONGEST_OUTPUT else result)
     # A span names only the command or the file, so all edits of a file, and all parts of it, would look alike.
     if command := span.attributes.get("full_command"):
-        call.args, call.content_hint = arguments({"command": command}), _RESULTS_HINT
-    elif call.tool == "Read" and "content" in output:
-        call.args = arguments({"file_path": output.get("file_path")})
+        return replace(call, args=arguments({"command": command}), hint=_RESULTS_HINT)
+    if call.tool == "Read" and "content" in output:
+        return replace(call, args=arguments({"file_path": output.get("file_path")}))
     return call
 
 
@@ -124,7 +138,7 @@ def _read_input(record: Record) -> ModelInput:
         return ModelInput()
 
 
-def _answered_call(use: Attributes, block: Attributes) -> Reading:
+def _answered_call(use: Attributes, block: Attributes) -> Call:
     result, failed = block.get("content", ""), block.get("is_error") is True
     if type(result) is str:
         # The reminders that follow a result hold a count of tokens, which changes every time.
@@ -133,7 +147,7 @@ def _answered_call(use: Attributes, block: Attributes) -> Reading:
         result = _EXIT_CODE.sub("", result) if failed else result
         if result.startswith("<persisted-output>"):  # Long output is saved to a file, and only a preview follows.
             result = CUT
-    return Reading(Kind.TOOL, use["name"], _arguments(use["name"], use["input"]), result, use["id"], failed=failed)
+    return Call(use["name"], _arguments(use["name"], use["input"]), result, use["id"], failed=failed)
 
 
 DIALECT = Dialect(

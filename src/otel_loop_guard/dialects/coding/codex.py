@@ -3,59 +3,72 @@
 import re
 from typing import Any
 
-from otel_loop_guard.dialects.coding.fields import count, fields, is_false, seconds, text, user_id
-from otel_loop_guard.dialects.reading import Dialect, Kind, ProgramHint, Reading, Usage
+from msgspec.structs import replace
+
+from otel_loop_guard.dialects.coding.fields import count, fields, is_false, seconds, text, user_id, without_envelope
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+    ModelReply,
+    ModelRequest,
+    ProgramHint,
+    Prompt,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.guard.content import CUT
 
 # A request is logged before any call that it leads to, and so begins a turn. Its tokens come in a later event.
 _REQUESTS = ("codex.api_request", "codex.websocket_request")
 _HEADER = re.compile(
-    r"(?:(?:Chunk ID: \w+|Wall time:? .*|Process running with .*|Original token count: \d+|Total output lines: \d+"
+    r"\A(?:(?:Chunk ID: \w+|Wall time:? .*|Process running with .*|Original token count: \d+|Total output lines: \d+"
     r"|(?:Process exited with code|Exit code:) (?P<code>-?\d+))\n)+Output:\n?"
 )
 _LOGS_HINT = "set `exporter` under [otel] in Codex's config.toml, since only its logs hold content"
 _LENGTH_HINT = ProgramHint("set `tool_result = { max_bytes = 65536 }`, or more, under [otel] in Codex's config.toml")
 
 
-def read(record: Record) -> Reading | None:
+def read(record: Record) -> Fact | None:
     get = record.attributes.get
     if not record.is_log or record.name == "codex.tool_result":
-        reading = _call(record)
+        fact = _call(record)
     elif record.name == "codex.user_prompt":
-        reading = Reading(Kind.PROMPT)
+        fact = Prompt()
     elif record.name in _REQUESTS:
-        reading = Reading(Kind.MODEL, model=get("model"), seconds=seconds(get("duration_ms")), partial=True)
+        fact = ModelRequest(seconds=seconds(get("duration_ms")))
     elif (taken := count(get("input_token_count"))) is not None:
-        used = Usage(taken, count(get("cached_token_count")), count(get("output_token_count")))
-        reading = Reading(Kind.MODEL, model=get("model"), usage=used)
+        fact = ModelReply(
+            get("model"), Usage(taken, count(get("cached_token_count")), count(get("output_token_count")))
+        )
     else:
         return None
-    reading.session = reading.conversation = get("conversation.id")  # A sub-agent has a conversation of its own.
-    reading.user = user_id(get("user.account_id"))
-    return reading
+    conversation = get("conversation.id")  # A sub-agent has a conversation of its own.
+    return replace(fact, session=conversation, conversation=conversation, user=user_id(get("user.account_id")))
 
 
-def _call(record: Record) -> Reading:
+def _call(record: Record) -> Fact:
     get = record.attributes.get
-    tool = get("tool_name")
+    tool, args = get("tool_name"), text(get("arguments"))
     if tool == "exec" and _wraps_other_calls(record.attributes):
-        return Reading(Kind.IGNORED)
-    call = Reading(Kind.TOOL, tool, call_id=get("call_id"), partial=True, content_hint=_LOGS_HINT)
+        return Ignored()
     if not record.is_log:
-        return call
-    call.args, call.result = text(get("arguments")), text(get("output"))
-    call.failed = is_false(get("success"))
-    if type(call.result) is str and (header := _HEADER.match(call.result)):
-        call.result = call.result[header.end() :]
-        call.failed = call.failed or header["code"] not in (None, "0")
-    if get("output_truncated") in (True, "true"):
-        call.result = CUT
-    call.waits = _waits(tool, call.args)
-    # Sub-agents have random nicknames, or names that the model made up, and neither is fit for a metric.
-    call.agent = "codex" if get("agent_name", "/root") == "/root" else "codex-subagent"
-    call.seconds, call.content_hint = seconds(get("duration_ms")), _LENGTH_HINT
-    return call
+        return Call(tool, call_id=get("call_id"), partial=True, hint=_LOGS_HINT)
+    call = Call(
+        tool,
+        args,
+        text(get("output")),
+        get("call_id"),
+        is_false(get("success")),
+        waits=_waits(tool, args),
+        partial=True,
+        # Sub-agents have random nicknames, or names that the model made up, and neither is fit for a metric.
+        agent="codex" if get("agent_name", "/root") == "/root" else "codex-subagent",
+        seconds=seconds(get("duration_ms")),
+    )
+    call = without_envelope(call, _HEADER)
+    return replace(call, result=CUT) if get("output_truncated") in (True, "true") else call
 
 
 def _wraps_other_calls(attributes: Attributes) -> bool:

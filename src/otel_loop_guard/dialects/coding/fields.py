@@ -1,9 +1,13 @@
 """Ways of reading attributes that the coding agents share. Their numbers and booleans may be strings."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
+from otel_loop_guard.dialects.facts import Call
 from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
 
 
@@ -45,6 +49,19 @@ def arguments(content: Any, narration: str | None = None) -> Any:
     if type(value := parse(content, math.inf)) is not dict:
         return text(content)
     return canonical({name: item for name, item in value.items() if name != narration}).decode("utf-8", "replace")
+
+
+def without_envelope(call: Call, *parts: re.Pattern[str]) -> Call:
+    """Takes a shell tool's own lines off a result, since they hold times and ids that are new with every command.
+
+    Each pattern is removed once. If it has the group `code`, that is the command's exit code.
+    """
+    output, failed = call.result, call.failed
+    for pattern in parts if type(output) is str else ():
+        if found := pattern.search(output):
+            output = output[: found.start()] + output[found.end() :]
+            failed = failed or found.groupdict().get("code") not in (None, "0", "(none)")
+    return replace(call, result=output, failed=failed)
 
 
 def user_id(value: Any) -> str | None:

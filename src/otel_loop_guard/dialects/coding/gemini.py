@@ -2,9 +2,20 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects.coding import gemini_logs
-from otel_loop_guard.dialects.coding.fields import count, fields
-from otel_loop_guard.dialects.reading import Dialect, Kind, ModelInput, ProgramHint, Reading, Usage
+from otel_loop_guard.dialects.coding.fields import count, fields, without_envelope
+from otel_loop_guard.dialects.facts import (
+    AgentSpan,
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+    ModelReply,
+    ProgramHint,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import CUT
 
@@ -19,70 +30,61 @@ _SHELL_TAIL = re.compile(
 )
 
 
-def read(record: Record) -> Reading | None:
+def read(record: Record) -> Fact | None:
     get = record.attributes.get
     if not record.is_log:
         return _read_span(record)
     if record.name == _AGENT_START:
-        return Reading(Kind.AGENT, agent=get("agent_name"), session=get("session.id"), run=get("agent_id"))
+        return AgentSpan(agent=get("agent_name"), session=get("session.id"), run=get("agent_id"))
     if str(get("role")).startswith("utility"):  # The program asks a model to route, to summarise and to repair edits.
         return None
-    reading = gemini_logs.read(record, _PROGRAM, _unwrap, _read_input)
-    if reading.kind is Kind.TOOL:
-        metadata = fields(get("metadata"))
-        reading.failed = reading.failed or bool(metadata.get("exitCode"))
-        reading.turn = record.span_id or None
-        if "submittedOutput" in metadata:  # A sub-agent's last call is followed by no request.
-            reading.result = metadata["submittedOutput"]
-    return reading
+    fact = gemini_logs.read(record, _PROGRAM, _unwrap)
+    if type(fact) is not Call:
+        return fact
+    metadata = fields(get("metadata"))
+    result = metadata.get("submittedOutput", fact.result)  # A sub-agent's last call is followed by no request.
+    return replace(
+        fact, result=result, failed=fact.failed or bool(metadata.get("exitCode")), turn=record.span_id or None
+    )
 
 
-def _read_span(span: Record) -> Reading:
+def _read_span(span: Record) -> Fact:
     get = span.attributes.get
+    output = get("gen_ai.output.messages")
     if span.name == "llm_call":
-        prompt_id, output = get("gen_ai.prompt.name"), get("gen_ai.output.messages")
         used = Usage(count(get("gen_ai.usage.input_tokens")), None, count(get("gen_ai.usage.output_tokens")))
-        reading = Reading(Kind.MODEL, model=get("gen_ai.request.model"), usage=used)
         # Without the logs, only an answer shows that a prompt is over: a resumed session keeps its prompt's id.
-        reading.is_request = type(output) is str and output.endswith("]") and '"functionCall"' not in output
+        is_answer = type(output) is str and output.endswith("]") and '"functionCall"' not in output
+        fact: Fact = ModelReply(get("gen_ai.request.model"), used, ends_run=is_answer)
+        prompt_id = get("gen_ai.prompt.name")
     elif span.name == "tool_call":
         request, tool = fields(get("gen_ai.input.messages")), get("gen_ai.tool.name")
-        prompt_id, reading = request.get("prompt_id"), gemini_logs.call(tool, request.get("args"))
-        reading.call_id = str(get("gen_ai.tool.call_id", "")).removeprefix(f"{tool}__")
-        reading.turn = span.parent_id or None
-        _add_outcome(reading, get("gen_ai.output.messages"))
+        call = gemini_logs.call(
+            tool, request.get("args"), str(get("gen_ai.tool.call_id", "")).removeprefix(f"{tool}__")
+        )
+        fact = _with_outcome(replace(call, turn=span.parent_id or None), output)
+        prompt_id = request.get("prompt_id")
     else:
-        return Reading(Kind.IGNORED)
-    gemini_logs.place(reading, get("gen_ai.conversation.id"), prompt_id, _PROGRAM)
-    reading.run = "spans", reading.run  # The logs take their calls out of this run, and have model calls of their own.
-    return reading
+        return Ignored()
+    fact = gemini_logs.in_session(fact, get("gen_ai.conversation.id"), prompt_id, _PROGRAM)
+    # The logs take their calls out of this run, and have model calls of their own.
+    return replace(fact, run=("spans", fact.run))
 
 
-def _add_outcome(call: Reading, outcome: object) -> None:
+def _with_outcome(call: Call, outcome: object) -> Call:
     if type(outcome) is not str:
-        return
-    call.failed = outcome.startswith('{"status":"error"')
+        return call
+    call = replace(call, failed=outcome.startswith('{"status":"error"'))
     match fields(outcome):
         case {"response": {"responseParts": [{"functionResponse": {"response": response}}, *_]}}:
-            gemini_logs.answer(call, response, _unwrap)
-        case _:
-            call.result = CUT
+            return gemini_logs.answered(call, response, _unwrap)
+    return replace(call, result=CUT)
 
 
-def _read_input(request: Record) -> ModelInput:
-    return gemini_logs.last_calls(request, _unwrap)
-
-
-def _unwrap(call: Reading) -> None:
-    if type(call.result) is not str:
-        return
-    output = _SAVED_OUTPUT.sub("", call.result)
+def _unwrap(call: Call) -> Call:
     if call.tool == gemini_logs.SHELL:
-        if tail := _SHELL_TAIL.search(output):
-            output = output[: tail.start()]
-            call.failed = call.failed or tail["code"] not in (None, "0")
-        output = _SHELL_HEAD.sub("", output)
-    call.result = output
+        return without_envelope(call, _SAVED_OUTPUT, _SHELL_TAIL, _SHELL_HEAD)
+    return without_envelope(call, _SAVED_OUTPUT)
 
 
 DIALECT = Dialect(

@@ -2,19 +2,29 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding.fields import arguments, count, fields, is_false, seconds, text, user_id
-from otel_loop_guard.dialects.reading import Kind, ModelInput, Reading, Usage
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Fact,
+    ModelInput,
+    ModelReply,
+    ModelRequest,
+    Prompt,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.guard.content import UNKNOWN
 
 EVENTS = ("user_prompt", "api_request", "api_response", "tool_call")
 SHELL = "run_shell_command"
 
-Unwrap = Callable[[Reading], None]
+Unwrap = Callable[[Call], Call]
 """It takes the program's own envelope off a call's result, and reads the exit code in it."""
 
 _NARRATION = {SHELL: "description", "agent": "description", "replace": "instruction"}
@@ -22,58 +32,51 @@ _TURN_NUMBER = re.compile(r"(?<!#)#\d+\Z")
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def read(log: Record, program: str, unwrap: Unwrap, read_input: Callable[[Record], ModelInput]) -> Reading:
+def read(log: Record, program: str, unwrap: Unwrap) -> Fact:
     get = log.attributes.get
     match log.name.rpartition(".")[2]:
         case "user_prompt":
-            reading = Reading(Kind.PROMPT)
+            fact: Fact = Prompt()
         case "api_request":
-            reading = Reading(Kind.MODEL, model=get("model"), read_input=read_input, partial=True)
+            fact = ModelRequest(partial(_last_calls, unwrap))
         case "api_response":
-            reading = Reading(Kind.MODEL, model=get("model"), usage=_usage(log.attributes), call_id=get("response_id"))
+            fact = ModelReply(get("model"), _usage(log.attributes), response_id=get("response_id"))
         case _:
-            reading = call(get("function_name"), get("function_args"))
-            reading.call_id, reading.turn = get("call_id"), get("response_id")
+            fact = replace(call(get("function_name"), get("function_args"), get("call_id")), turn=get("response_id"))
             if is_false(get("success")):
-                reading.failed, reading.result = True, text(get("error"))
-                unwrap(reading)
-    place(reading, get("session.id"), get("prompt_id"), program)
-    reading.agent = get("subagent_name") or reading.agent
-    reading.user = user_id(get("user.id") or get("installation.id"))
-    reading.seconds = seconds(get("duration_ms"))
-    return reading
+                fact = unwrap(replace(fact, failed=True, result=text(get("error"))))
+    fact = in_session(fact, get("session.id"), get("prompt_id"), program)
+    user = user_id(get("user.id") or get("installation.id"))
+    return replace(fact, agent=get("subagent_name") or fact.agent, user=user, seconds=seconds(get("duration_ms")))
 
 
-def place(reading: Reading, session: Any, prompt_id: Any, program: str) -> None:
+def in_session(fact: Fact, session: Any, prompt_id: Any, program: str) -> Fact:
     """A sub-agent's prompt id ends with the number of its turn. The main agent's ends with several `#`, or has none."""
-    reading.session = reading.conversation = session
-    reading.run, in_subagent = _TURN_NUMBER.subn("", str(prompt_id))
-    reading.agent = None if in_subagent else program
+    run, in_subagent = _TURN_NUMBER.subn("", str(prompt_id))
+    return replace(fact, session=session, conversation=session, run=run, agent=None if in_subagent else program)
 
 
-def call(tool: Any, args: Any) -> Reading:
+def call(tool: Any, args: Any, call_id: Any) -> Call:
     waits = tool == "read_background_output"
-    return Reading(Kind.TOOL, tool, arguments(args, _NARRATION.get(str(tool))), waits=waits, partial=True)
+    return Call(tool, arguments(args, _NARRATION.get(str(tool))), call_id=call_id, waits=waits, partial=True)
 
 
-def answer(reading: Reading, response: Any, unwrap: Unwrap) -> None:
+def answered(asked: Call, response: Any, unwrap: Unwrap) -> Call:
     """Gives a call the result that the model was sent."""
     response = fields(response)
-    reading.failed = reading.failed or "error" in response
-    reading.result = response.get("error", response.get("output", response or UNKNOWN))
-    unwrap(reading)
+    result = response.get("error", response.get("output", response or UNKNOWN))
+    return unwrap(replace(asked, result=result, failed=asked.failed or "error" in response))
 
 
-def last_calls(request: Record, unwrap: Unwrap) -> ModelInput:
+def _last_calls(unwrap: Unwrap, request: Record) -> ModelInput:
     """A request holds the whole history, of which only the last two messages are decoded."""
+    calls = []
     try:
-        asked, answered = map(msgspec.json.decode, _split(request.attributes.get("request_text", "[]"))[-2:])
-        requests, responses = _parts(asked, "functionCall"), _parts(answered, "functionResponse")
-        args = {part.get("id"): part.get("args") for part in requests if part.get("id")}
-        calls = [call(part["name"], args.get(part.get("id"))) for part in responses]
-        for reading, part in zip(calls, responses, strict=True):
-            reading.call_id = part.get("id")
-            answer(reading, part["response"], unwrap)
+        asked, results = map(msgspec.json.decode, _split(request.attributes.get("request_text", "[]"))[-2:])
+        args = {part.get("id"): part.get("args") for part in _parts(asked, "functionCall") if part.get("id")}
+        for part in _parts(results, "functionResponse"):
+            call_id = part.get("id")
+            calls.append(answered(call(part["name"], args.get(call_id), call_id), part["response"], unwrap))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return ModelInput()
     return ModelInput(calls)

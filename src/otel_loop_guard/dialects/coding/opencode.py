@@ -2,8 +2,17 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otel_loop_guard.dialects.coding.fields import arguments, count, fields, seconds, text, user_id
-from otel_loop_guard.dialects.reading import Dialect, Kind, Reading, Usage
+from otel_loop_guard.dialects.facts import (
+    Call,
+    Dialect,
+    Fact,
+    Ignored,
+    ModelReply,
+    Usage,
+)
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.dialects.values import event
 
@@ -12,30 +21,29 @@ _NARRATED = ("bash", "task")
 _TASK_ID = re.compile(r'\A<task id="[^"]*"')
 
 
-def read(span: Record) -> Reading | None:
+def read(span: Record) -> Fact | None:
     if span.scope != _PROGRAM:
         return None
     get = span.attributes.get
     operation = get("ai.operationId")
     if span.name == "Tool.execute":
-        reading = Reading(Kind.TOOL, get("tool.name"), call_id=get("tool.call_id"), turn=get("message.id"))
+        fact: Fact = Call(get("tool.name"), call_id=get("tool.call_id"), turn=get("message.id"))
     elif operation == "ai.toolCall":
-        reading = _call(span.attributes)
+        fact = _call(span.attributes)
     elif operation == "ai.streamText.doStream":
-        reading = _response(span.attributes)
+        fact = _response(span.attributes)
     else:  # `ai.streamText` is no agent here: it wraps a single model call.
-        return Reading(Kind.IGNORED) if operation else None
-    if reading.kind is Kind.TOOL:
-        reading.partial, reading.agent = True, _PROGRAM
+        return Ignored() if operation else None
+    if type(fact) is Call:
+        fact = replace(fact, partial=True, agent=_PROGRAM)
         if span.error is not None:
-            reading.failed = True
-            reading.result = text(event(span, "exception").get("exception.message") or span.error or None)
-    reading.session = reading.conversation = get("session.id")  # A sub-agent has a session of its own.
-    reading.run = span.trace_id
-    return reading
+            error = event(span, "exception").get("exception.message") or span.error or None
+            fact = replace(fact, failed=True, result=text(error))
+    session = get("session.id")  # A sub-agent has a session of its own.
+    return replace(fact, session=session, conversation=session, run=span.trace_id)
 
 
-def _call(attributes: Attributes) -> Reading:
+def _call(attributes: Attributes) -> Call:
     get = attributes.get
     tool, envelope = get("ai.toolCall.name"), fields(get("ai.toolCall.result"))
     args = arguments(get("ai.toolCall.args"), "description" if tool in _NARRATED else None)
@@ -44,14 +52,13 @@ def _call(attributes: Attributes) -> Reading:
         # A sub-agent's session, and the file that holds a long output, have a new name each time.
         result = _TASK_ID.sub("<task", result).replace(str(metadata.get("outputPath", "")), "")
     failed = bool(metadata.get("exit")) or tool == "invalid"  # That tool stands in for any that does not exist.
-    return Reading(Kind.TOOL, tool, args, result, get("ai.toolCall.id"), failed=failed)
+    return Call(tool, args, result, get("ai.toolCall.id"), failed=failed)
 
 
-def _response(attributes: Attributes) -> Reading:
+def _response(attributes: Attributes) -> ModelReply:
     get = attributes.get
     used = Usage(*(count(get(f"ai.usage.{name}")) for name in ("inputTokens", "cachedInputTokens", "outputTokens")))
-    return Reading(
-        Kind.MODEL,
+    return ModelReply(
         agent="opencode-subagent" if get("ai.request.headers.x-parent-session-id") else _PROGRAM,
         model=get("gen_ai.request.model"),
         usage=used,

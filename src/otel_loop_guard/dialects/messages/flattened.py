@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
-from otel_loop_guard.dialects.messages.shapes import Message, message_of
+from otel_loop_guard.dialects.messages.shapes import ChatMessage, message_of
 from otel_loop_guard.dialects.record import Attributes
 
 
@@ -14,9 +14,10 @@ class Layout:
     """The names of the attributes. Each `{}` stands for a number."""
 
     def __init__(self, message: str, call_id: str, call_function: str) -> None:
-        self._message, self._call_id, self._call_function = message, call_id, call_function
+        self._message, self._call_function = message, call_function
         self._first_role, self._second_role = message.format(0) + "role", message.format(1) + "role"
         self._role_key = lru_cache(maxsize=256)(f"{message}role".format)
+        self._id_key = lru_cache(maxsize=256)(f"{message}{call_id}".format)
         self._tool_key = lru_cache(maxsize=256)(f"{message}{call_function}name".format)
 
     def numbers(self, attributes: Attributes) -> range:
@@ -27,7 +28,7 @@ class Layout:
         end = bisect_left(range(len(attributes) + 2), True, 2, key=lambda at: self._role_key(at) not in attributes)
         return range(first, end)
 
-    def newest(self, attributes: Attributes) -> Iterator[Message] | None:
+    def newest(self, attributes: Attributes) -> Iterator[ChatMessage] | None:
         """Gives the whole messages that are left, if the oldest attributes were dropped, as SDKs before 1.46 do."""
         prefix = self._message.partition("{")[0]
         if self._first_role in attributes:
@@ -36,23 +37,23 @@ class Layout:
         found = sorted({int(number) for number in numbers if number.isdecimal()})[1:]
         return map(partial(self.message, attributes), reversed(found)) if found else None
 
-    def tools(self, attributes: Attributes, number: int) -> list[Any]:
-        """Gives the names of the tools that a message calls."""
-        names: list[Any] = []
-        while name := attributes.get(self._tool_key(number, len(names))):
-            names.append(name)
-        return names
+    def asked(self, attributes: Attributes, number: int) -> list[tuple[Any, Any]]:
+        """Gives the id and the tool of each call that a message asks for."""
+        calls: list[tuple[Any, Any]] = []
+        while tool := attributes.get(self._tool_key(number, len(calls))):
+            calls.append((attributes.get(self._id_key(number, len(calls))), tool))
+        return calls
 
-    def backwards(self, attributes: Attributes) -> Iterator[Message] | None:
+    def backwards(self, attributes: Attributes) -> Iterator[ChatMessage] | None:
         numbers = self.numbers(attributes)
         return map(partial(self.message, attributes), reversed(numbers)) if numbers else None
 
-    def message(self, attributes: Attributes, number: int) -> Message:
+    def message(self, attributes: Attributes, number: int) -> ChatMessage:
         get, prefix = attributes.get, self._message.format(number)
         calls = []
-        for at, name in enumerate(self.tools(attributes, number)):
+        for at, (call_id, name) in enumerate(self.asked(attributes, number)):
             arguments = get(f"{prefix}{self._call_function.format(at)}arguments")  # Empty ones are left out.
-            calls.append({"name": name, "arguments": arguments, "id": get(prefix + self._call_id.format(at))})
+            calls.append({"name": name, "arguments": arguments, "id": call_id})
         content = get(prefix + "content") or list(_blocks(attributes, prefix))
         role, answered = get(prefix + "role"), get(prefix + "tool_call_id")
         return message_of({"role": role, "content": content, "tool_calls": calls, "tool_call_id": answered})

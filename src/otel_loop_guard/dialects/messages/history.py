@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.dialects.messages.shapes import Message, message_of
+from otel_loop_guard.dialects.messages.shapes import ChatMessage, message_of
 from otel_loop_guard.guard.content import decode_json
 
 _LISTS = ("messages", "input", "contents")
@@ -23,7 +23,7 @@ _FIRST_WINDOW = 1024
 _CUTS_TRIED = 4
 
 
-def backwards(recorded: Any) -> Iterator[Message]:
+def backwards(recorded: Any) -> Iterator[ChatMessage]:
     """Gives the messages from the last to the first. It gives none if the text is cut off or is no history.
 
     `recorded` is a list of messages, or a request that holds one, as a value, as JSON or as Python's `repr`.
@@ -53,7 +53,7 @@ def decoded(text: str) -> Any:
         return None
 
 
-def _from_the_end(recorded: str) -> Iterator[Message]:
+def _from_the_end(recorded: str) -> Iterator[ChatMessage]:
     given = 0
     for messages in _ever_longer_ends(recorded):
         yield from map(message_of, islice(reversed(messages), given, None))

@@ -1,52 +1,74 @@
-"""Says how many calls a model asked for, and what it answered. This runs for every model span, so it decodes little."""
+"""Says which calls a model asked for, and what it answered. This runs for every model span, so it decodes little."""
 
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
+from otel_loop_guard.dialects.facts import (
+    NO_OUTPUT,
+    ModelOutput,
+)
 from otel_loop_guard.dialects.messages.flattened import Layout
 from otel_loop_guard.dialects.messages.history import decoded
-from otel_loop_guard.dialects.messages.shapes import ASSISTANT, Message, message_of
-from otel_loop_guard.dialects.reading import Reading
+from otel_loop_guard.dialects.messages.shapes import ASSISTANT, ChatMessage, message_of
 from otel_loop_guard.dialects.record import Attributes
-from otel_loop_guard.guard.content import UNKNOWN, parse
+from otel_loop_guard.guard.content import parse
 
 _FOR_CALLS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call", "function_calls")
 
 
-def from_parts(reading: Reading, recorded: Any) -> None:
+class _Part(msgspec.Struct, gc=False):
+    type: str = ""
+    id: str | None = None
+    name: str | None = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    parts: list[_Part] = []
+
+
+_skim = msgspec.json.Decoder(list[_Choice]).decode
+
+
+def from_parts(recorded: Any) -> ModelOutput:
     """Reads `gen_ai.output.messages`."""
-    if type(recorded) is str:
-        calls = recorded.count('"type":"tool_call"') or recorded.count('"type": "tool_call"')
-        if calls > 1 or (calls and not _may_hand_off(recorded)):
-            reading.requested = calls
-            return
-    from_response(reading, recorded)
+    if type(recorded) is str and (
+        calls := recorded.count('"type":"tool_call"') or recorded.count('"type": "tool_call"')
+    ):
+        try:
+            asked = [
+                (part.id, part.name) for each in _skim(recorded) for part in each.parts if part.type == "tool_call"
+            ]
+        except (msgspec.DecodeError, ValueError, RecursionError):  # A length limit may have cut it off.
+            return ModelOutput(calls)
+        if not _may_hand_off(asked):
+            return ModelOutput(calls, asked)
+    return from_response(recorded)
 
 
-def from_flattened(reading: Reading, attributes: Attributes, layout: Layout) -> None:
-    if not (numbers := layout.numbers(attributes)):
-        return
-    tools = []
+def from_flattened(attributes: Attributes, layout: Layout) -> ModelOutput:
+    numbers, asked = layout.numbers(attributes), []
     for number in numbers:
-        tools += layout.tools(attributes, number)
-    if len(tools) > 1 or (tools and not _may_hand_off(str(tools[0]))):
-        reading.requested = len(tools)
-    else:
-        _from_messages(reading, [layout.message(attributes, number) for number in numbers])
+        asked += layout.asked(attributes, number)
+    if asked and not _may_hand_off(asked):
+        return ModelOutput(len(asked), asked)
+    return _from_messages([layout.message(attributes, number) for number in numbers]) or NO_OUTPUT
 
 
-def from_response(reading: Reading, recorded: Any) -> None:
+def from_response(recorded: Any, otherwise: ModelOutput = NO_OUTPUT) -> ModelOutput:
     """Reads a provider's whole response, one message or a list of messages."""
     if type(recorded) is str:
         recorded = decoded(recorded) if recorded.startswith(("{", "[{")) else None
     if type(recorded) is dict:
         recorded = recorded.get("choices") or recorded.get("output") or recorded.get("generations") or [recorded]
-    if isinstance(recorded, (list, tuple)) and recorded:
-        items = recorded[0] if type(recorded[0]) is list else recorded
-        _from_messages(reading, (message_of(item.get("message", item)) for item in items if type(item) is dict))
+    if not (isinstance(recorded, (list, tuple)) and recorded):
+        return otherwise
+    items = recorded[0] if type(recorded[0]) is list else recorded
+    return _from_messages(message_of(item.get("message", item)) for item in items if type(item) is dict) or otherwise
 
 
-def from_finish_reason(reading: Reading, reason: Any, stop_is_final: bool) -> None:
+def with_finish_reason(output: ModelOutput, reason: Any, stop_is_final: bool) -> ModelOutput:
     """Corrects or stands in for the messages, of which some writers leave the calls out.
 
     Gemini and the Responses API give the reason "stop" even if they ask for calls.
@@ -54,30 +76,32 @@ def from_finish_reason(reading: Reading, reason: Any, stop_is_final: bool) -> No
     if reason and isinstance(reason, (list, tuple)):
         reason = reason[0]
     if type(reason) is not str:
-        return
+        return output
     reason = reason.strip('[]"').rpartition(".")[2].lower()
     if reason in _FOR_CALLS:
-        reading.requested, reading.answer = 1, UNKNOWN
-    elif reason == "end_turn" or (reason == "stop" and stop_is_final):
-        reading.requested = 0
+        return ModelOutput(1)
+    if reason == "end_turn" or (reason == "stop" and stop_is_final):
+        return ModelOutput(0, answer=output.answer)
+    return output
 
 
-def _from_messages(reading: Reading, messages: Iterable[Message]) -> None:
-    whole = Message(None)
+def _from_messages(messages: Iterable[ChatMessage]) -> ModelOutput | None:
+    whole = ChatMessage(None)
     for message in messages:
         if message.role is ASSISTANT:
-            whole = Message(ASSISTANT, whole.said + message.said, whole.calls + message.calls)
+            whole = ChatMessage(ASSISTANT, whole.said + message.said, whole.calls + message.calls)
     if whole.role is None:
-        return
-    reading.requested = len(whole.calls)
-    if len(whole.calls) == 1 and _may_hand_off(str(whole.calls[0].tool)):
+        return None
+    asked = [(call.call_id, call.tool) for call in whole.calls]
+    if _may_hand_off(asked):
         # What one agent passes to the next may be recorded nowhere but in these arguments.
         whole.said = [*filter(None, whole.said), parse(whole.calls[0].args)]
-    elif whole.calls:
-        return
-    reading.answer = whole.content
+    elif asked:
+        return ModelOutput(len(asked), asked)
+    return ModelOutput(len(asked), asked, whole.content)
 
 
-def _may_hand_off(text: str) -> bool:
+def _may_hand_off(asked: list[tuple[Any, Any]]) -> bool:
     """A name proves no handoff. It only makes it worth keeping what the model said, in case a handoff follows."""
-    return "transfer_to_" in text or "handoff" in text
+    tool = str(asked[0][1]) if len(asked) == 1 else ""
+    return "transfer_to_" in tool or "handoff" in tool

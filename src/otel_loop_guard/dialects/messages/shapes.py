@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.dialects.reading import Kind, Reading
+from otel_loop_guard.dialects.facts import (
+    Call,
+)
 from otel_loop_guard.guard.content import UNKNOWN, parse
 
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 
-_CALL = Kind.TOOL
 _CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output")
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
@@ -35,27 +36,27 @@ _WRAPPERS = {
 """Bedrock and Gemini give a part no type. They put it under one of these keys."""
 
 
-class Message(msgspec.Struct, gc=False):
+class ChatMessage(msgspec.Struct, gc=False):
     role: str | None
     """It is `None` if the message is of no shape that we know."""
     said: list[Any] = []
     """These are its texts, and whatever else is no call, result or thought."""
-    calls: list[Reading] = []
-    results: list[Reading] = []
+    calls: list[Call] = []
+    results: list[Call] = []
 
     @property
     def content(self) -> Any:
         return _joined(self.said)
 
 
-def message_of(written: Any) -> Message:
+def message_of(written: Any) -> ChatMessage:
     if type(written) is dict and "lc" in written:
         written = written.get("kwargs")
     if type(written) is not dict:
-        return Message(None)
+        return ChatMessage(None)
     get = written.get
     kind = get("type")
-    message = Message(_ROLES.get(str(get("role") or kind)))
+    message = ChatMessage(_ROLES.get(str(get("role") or kind)))
     if kind is not None and (kind in _CALLS or kind in _RESULTS):
         _add(message, written)  # The Responses API lists calls and results among the messages.
     else:
@@ -66,11 +67,11 @@ def message_of(written: Any) -> Message:
         message.calls = [_call(call) for call in calls if type(call) is dict]
     if message.role is TOOL and not message.results:
         result = message.content if message.said or get("content") != "" else ""
-        message.results = [Reading(_CALL, None, UNKNOWN, result, get("tool_call_id"), None, _failed(written))]
+        message.results = [Call(None, UNKNOWN, result, get("tool_call_id"), _failed(written))]
     return message
 
 
-def _add(message: Message, part: Any) -> None:
+def _add(message: ChatMessage, part: Any) -> None:
     if type(part) is not dict:
         message.said.append(part)
         return
@@ -87,22 +88,22 @@ def _add(message: Message, part: Any) -> None:
         message.said.append(part)
 
 
-def _call(part: dict[str, Any]) -> Reading:
+def _call(part: dict[str, Any]) -> Call:
     call_id = _id(part)
     if type(part.get("function")) is dict:
         part = part["function"]
     args = _first(part, "arguments", "input", "args")
     tool = part.get("name") or part.get("toolName")
-    return Reading(_CALL, tool, "{}" if args is None or args == "" else args, UNKNOWN, call_id)
+    return Call(tool, "{}" if args is None or args == "" else args, UNKNOWN, call_id)
 
 
-def _result(part: dict[str, Any]) -> Reading:
+def _result(part: dict[str, Any]) -> Call:
     result, failed = _first(part, "response", "result", "output", "content"), _failed(part)
     if type(result) is dict and result.keys() == {"type", "value"}:  # Vercel says here how the call ended.
         result, failed = result["value"], str(result["type"]).startswith("error")
     elif type(result) is list and result and all(type(block) is dict and _is_text(block) for block in result):
         result = _joined([block["text"] for block in result])
-    return Reading(_CALL, None, UNKNOWN, result, _id(part), None, failed)
+    return Call(None, UNKNOWN, result, _id(part), failed)
 
 
 def _is_text(block: dict[str, Any]) -> bool:

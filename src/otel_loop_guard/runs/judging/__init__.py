@@ -1,0 +1,1 @@
+"""Gives the steps of a run to its detectors, and follows each loop and what it wastes."""

@@ -1,0 +1,1 @@
+"""Where a request ends, and how it judges the runs within it."""
