@@ -109,7 +109,7 @@ Those down to `loop_guard.enforcements` also have the attributes `loop_guard.ser
 - `loop_guard.runs` also counts a run that looped with no tool call of its own, such as [a team's](agents.md).
 - In a loop of agents or of a model, `gen_ai.tool.name` is the name of the agent or the model that repeats.
 - `loop_guard.spans` counts log records too.
-- `loop_guard.outcome` is `clean`, `recovered`, `stuck` or `halted`.
+- `loop_guard.outcome` is `clean`, `recovered`, `stuck`, `halted`, or `unchecked` if no call's arguments could be read.
 - `loop_guard.decisions` has no tool where the code is `OK`. `loop_guard.loops` has exemplars that lead to the span.
 - The buckets of `loop_guard.loop.length` end at {buckets}.
 - An agent with no name is `unknown`, and so is the model of wasted calls. `loop_guard.release.runs` leaves out a
