@@ -65,7 +65,7 @@ def test_it_sees_other_threads_and_a_run_that_began_before_it_but_not_earlier_ca
         (lambda rig: rig.tracer.start_span("GET /").end(), "None of the 1 spans was a tool call"),
         (lambda rig: rig.model(), "No tool call or model's answer was recorded. To record them"),
         (lambda rig: rig.tool(args=None, result=None), "The arguments of 1 tool call in search are not recorded"),
-        (lambda rig: rig.tool(result=None), "The results of 3 tool calls in search"),
+        (lambda rig: rig.tool(result=None), "The results of 1 tool call in search"),
         (lambda rig: (rig.tool(), rig.tool(result="__REDACTED__")), "hidden"),
         (lambda rig: (rig.tool(), rig.tool(result='{"hits": ["a", ')), "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"),
         (lambda rig: [rig.tool() for _ in range(3)], "3 calls were each a trace of their own"),

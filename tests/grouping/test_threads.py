@@ -163,7 +163,7 @@ def test_messages_on_a_websocket_are_apart_before_its_span_has_come():
 def test_a_loop_that_is_lost_for_want_of_its_agents_span_is_warned_of():
     *steps, agent = run(1, [each for call in STUCK for each in (call, Call("final_answer"))])
     for span in *steps, agent:
-        span.start, span.end = (START + 10 * (time - START) for time in (span.start, span.end))
+        span.start, span.end = (START + 6 * (time - START) for time in (span.start, span.end))
     late = served([[span] for span in (*steps, agent)])
     assert (audited([*steps, agent]).summary.loops, late.summary.loops) == (1, 0)
     assert [warning.kind for warning in late.warnings] == ["late_spans"]

@@ -8,6 +8,7 @@ import pytest
 from opentelemetry import trace
 
 from otel_loop_guard.config import DEFAULTS
+from otel_loop_guard.runs.calls import ledger
 from tests.processor import crowd
 from tests.support.process import python
 from tests.support.rig import Rig
@@ -49,8 +50,10 @@ def test_long_runs_share_one_cap_and_their_loops_are_still_caught():
     assert rig.codes() == ["STAGNANT_RESULT"]
 
 
-def test_ten_thousand_runs_with_long_results_fit_in_250_megabytes_and_their_cycles_are_found():
+def test_ten_thousand_runs_with_long_results_fit_in_250_megabytes_and_their_cycles_are_found(monkeypatch):
     """A hundredth of them is measured. `python -m tests.processor.crowd 10000` measures a whole process."""
+    # All runs share one ledger of a fixed size, so the sample gets a hundredth of that too.
+    monkeypatch.setattr(ledger, "_SIGHTINGS_KEPT", ledger._SIGHTINGS_KEPT // 100)
     rig = Rig(keep_spans=False)
     roots = crowd.open_runs(rig, 100)
     tracemalloc.start()

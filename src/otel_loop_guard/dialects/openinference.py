@@ -48,7 +48,7 @@ def _step(span: Record, metadata: langchain.Metadata | None) -> Fact | None:
         is_within_tool = metadata and metadata.lc_tool_call_id and metadata.langgraph_node == "tools"
         if is_within_tool:  # A tool's own use of a model is no turn of the agent.
             return None
-        is_preparation = span.scope == _LLAMA_INDEX and span.name.endswith("._prepare_chat_with_tools")
+        is_preparation = span.name.endswith("._prepare_chat_with_tools")  # LlamaIndex marks this as a model call.
         return None if is_preparation else _model(span)
     if kind == "AGENT":
         name = get("agent.name") or get("graph.node.id")

@@ -163,15 +163,16 @@ class Tracker:
     def _add_reply(self, node: Node, reply: ModelReply, now: float) -> None:
         """A model call's input may show another loop, calls that no span recorded, or a new user message."""
         runs, place = self.table, place_of(node)
-        if plainly_follows(runs, node, reply, place):
+        nearby = runs_nearby(runs, node, place)
+        if plainly_follows(node, reply, place, nearby):
             node.input = None
         given = take_input(node)
-        if (run := run_of_second_span(runs, node, place, given)) is not None:
+        if (run := run_of_second_span(runs, node, given, nearby)) is not None:
             runs.touch(run, now)
             run.learn(node, place)
             run.add_second_span(node, reply, given)
         else:
-            run = runs.enter(run_of_reply(runs, node, reply, place, given), node, place, now)
+            run = runs.enter(run_of_reply(runs, node, reply, place, given, nearby), node, place, now)
             if (hint := run.unread_calls_hint()) and not self._has_tool_spans(node):
                 self.shared.listener(Unseen(run, BlindSpot("calls", hint=hint)))
             run.end_turn(node, given)

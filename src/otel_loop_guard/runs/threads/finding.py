@@ -46,28 +46,29 @@ def _fit(run: TracedRun, node: Node, call: Call | Handoff, is_nearby: bool) -> t
     return has_id, is_nearby, is_sibling, names_tool, asked_at
 
 
-def plainly_follows(runs: OpenRuns, node: Node, reply: ModelReply, place: Place) -> bool:
+def plainly_follows(node: Node, reply: ModelReply, place: Place, nearby: list[TracedRun]) -> bool:
     """Says whether a model call's input can go unread, as most do.
 
     That is so if an agent has one run, spans have recorded all that its model asked for, and the input shows it.
     """
-    here = runs.under.get(place.key, ())
-    if place.owner is not AGENT or len(here) != 1 or reply.output.requested is None:
+    if place.owner is not AGENT or len(nearby) != 1 or reply.output.requested is None:
         return False
-    [run] = here
+    [run] = nearby
     if (last := run.last) is None or not last.requested or last.lacks_calls or run.parts is not None:
         return False
     call_id = last.asked[0][0] if last.asked else None
     return type(call_id) is not str or input_mentions(node, call_id)
 
 
-def run_of_second_span(runs: OpenRuns, node: Node, place: Place, given: ModelInput | None) -> TracedRun | None:
+def run_of_second_span(
+    runs: OpenRuns, node: Node, given: ModelInput | None, nearby: list[TracedRun]
+) -> TracedRun | None:
     """Gives the run whose last model call this span records again, as a wrapper's or a client's span does.
 
     LiteLLM writes its inner span after the outer one has ended, and by then the run may be under neither.
     """
-    linked = runs.linked_to(node, given.ending) if given else ()
-    for run in (*runs_nearby(runs, node, place), *(run for run in linked if is_nested(run.anchor, node))):
+    around = [run for run in runs.linked_to(node, given.ending) if is_nested(run.anchor, node)] if given else []
+    for run in nearby + around:
         last = run.last
         if last is not None and run.turns.overlaps_model(node.start, node.end) and last.is_same_model_call(node, given):
             return run
@@ -75,9 +76,8 @@ def run_of_second_span(runs: OpenRuns, node: Node, place: Place, given: ModelInp
 
 
 def run_of_reply(
-    runs: OpenRuns, node: Node, reply: ModelReply, place: Place, given: ModelInput | None
+    runs: OpenRuns, node: Node, reply: ModelReply, place: Place, given: ModelInput | None, nearby: list[TracedRun]
 ) -> TracedRun | None:
-    nearby = runs_nearby(runs, node, place)
     if given is not None and given.calls:
         if related := _related(runs, node, place, given, nearby):
             return _continued(related, node, given)
@@ -94,8 +94,9 @@ def runs_nearby(runs: OpenRuns, node: Node, place: Place) -> list[TracedRun]:
 
     An agent's own spans overlap freely, as when it streams, so branches keep runs apart only outside an agent.
     """
-    here = islice(reversed(runs.under.get(place.key, ())), MOST_COMPARED)
-    return list(here) if place.owner is AGENT else [run for run in here if not side_by_side(run.anchor, node)]
+    under = runs.under.get(place.key, ())
+    here = [*islice(reversed(under), MOST_COMPARED)] if len(under) > 1 else [*under]
+    return here if place.owner is AGENT else [run for run in here if not side_by_side(run.anchor, node)]
 
 
 def _related(

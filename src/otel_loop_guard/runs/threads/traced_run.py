@@ -272,6 +272,7 @@ class TracedRun(Run):
             self.slowest = source.seconds
         if ledger.claims is not None and ledger.claims.take_call(step, node):
             source.enforced = self.enforced = True
+        node.step = None  # The node may live on as the run's anchor, long after the detector has let go of the step.
         self.add_call(step, source, turn, node.hint)
 
     def _hold(self, node: Node, call: Call) -> bool:
