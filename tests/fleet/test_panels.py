@@ -42,7 +42,8 @@ TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 #                    3 failing                   4      3       4
 #          PRIVATE   4 without content           3
 #
-# So 30 runs, of which 29 ended; 95 + 20 + 12 = 127 calls; 40 + 9 = 49 of them wasted. DESK's model has no price.
+# So 30 runs, of which 29 ended and 25 of those could be checked; 95 + 20 + 12 = 127 calls; 40 + 9 = 49 of them wasted.
+# DESK's model has no price.
 
 
 class Between:
@@ -60,11 +61,11 @@ def per_minute(**totals):
 
 # For each panel, what each of its queries returns: a number, or numbers by the values of their labels in name order.
 FLEET = {
-    "Runs that loop": [13 / 29, 29],
+    "Runs that loop": [13 / 25, 25],
     "Stagnation rate": [49 / 127, 127],
     "Runs looping now": [1],
     "Calls without content": [12 / 127, 127],
-    "Stagnation and looping runs": [49 / 127, 13 / 29, 127 / 60, 29 / 60],
+    "Stagnation and looping runs": [49 / 127, 13 / 25, 127 / 60, 25 / 60],
     "Loops per minute, by code": [per_minute(STAGNANT_RESULT=11, ERROR_LOOP=3)],
     "Stuck runs": ANY,  # It takes a minute to fill, so test_end_to_end.py asks for it.
     "Worst services": [{"shop": 40, DESK: 9}, {"shop": 95, DESK: 32}, {"shop": 40 / 95, DESK: 9 / 32}],
@@ -80,9 +81,9 @@ FLEET = {
     ],
     "Releases": [
         {("prod", "shop", "1.0"): shop, ("prod", DESK, "2.0"): desk}
-        for shop, desk in [(10, 3), (20, 9), (1 / 2, 1 / 3)]
+        for shop, desk in [(10, 3), (20, 5), (1 / 2, 3 / 5)]
     ],
-    "Models": [{PRICED_MODEL: shop, UNPRICED: desk} for shop, desk in [(10, 3), (20, 9), (1 / 2, 1 / 3)]],
+    "Models": [{PRICED_MODEL: shop, UNPRICED: desk} for shop, desk in [(10, 3), (20, 5), (1 / 2, 3 / 5)]],
     "Loops": [14],
     "Wasted calls": [49],
     "Wasted tool time": [49 * TOOL_SECONDS],
@@ -95,7 +96,7 @@ FLEET = {
     ],
     "Models with no price": [1],
     "Recovery": [4 / 13, 13],
-    "Runs per minute, by outcome": [per_minute(clean=16, recovered=4, stuck=9)],
+    "Runs per minute, by outcome": [per_minute(clean=12, unchecked=4, recovered=4, stuck=9)],
     "Enforcements per minute, by action": [{}],
 }
 BUYER = {

@@ -167,3 +167,13 @@ def test_a_loop_that_is_lost_for_want_of_its_agents_span_is_warned_of():
     late = served([[span] for span in (*steps, agent)])
     assert (audited([*steps, agent]).summary.loops, late.summary.loops) == (1, 0)
     assert [warning.kind for warning in late.warnings] == ["late_spans"]
+
+
+def test_services_whose_calls_have_the_same_ids_at_the_same_time_each_keep_their_calls():
+    spans = []
+    for number, name in enumerate(("shop", "desk"), 1):
+        for index, span in enumerate(run(number, STUCK, service=name)):
+            span.scope, span.attributes = name, {**span.attributes, "gen_ai.tool.call.id": f"call_{index}"}
+            spans.append(span)
+    summary = served([spans]).summary
+    assert (summary.tool_calls, summary.loops) == (10, 2)

@@ -72,11 +72,13 @@ class Ledger:
         """Enters a whole call of this trace, and says whether it has been, or will be, counted from another record.
 
         A framework's tracer may keep its spans out of the context, and its client's model spans are then in other
-        traces. So a call is also looked for by its id alone.
+        traces. So a call is also looked for by its id, anywhere in its service.
         """
         if self._muted and (group, owner, seen.recorder, seen.tool) in self._muted:
             return True
-        keys = [hash((group, seen.tool))] if seen.call_id is None else [seen.call_id, hash((group, seen.tool))]
+        keys = [hash((group, seen.tool))]
+        if seen.call_id is not None:
+            keys.insert(0, hash((service, seen.call_id)))
         if seen.tool and (seen.mcp or seen.tool.startswith(MCP_PREFIX)):  # The server's span may have come first.
             keys.append(hash((service, _without_server(seen.tool))))
         for first in self._find(seen, keys):
