@@ -80,6 +80,12 @@ class Collector:
             still_looping=sum(run.loop is not None for run in self._open),
         )
 
+    def forget_content(self) -> None:
+        """Takes the arguments and results off the loops of the runs that have ended."""
+        for found, _ in self._ended:
+            for loop in found.loops:
+                loop.arguments = loop.result = None
+
     def _notes_of(self, run: Run) -> RunNotes:
         if (notes := self._notes.get(run)) is None:
             resource = run.info.resource

@@ -4,7 +4,7 @@ import logging
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from otel_loop_guard.serve.refusal import Refusal
 from otel_loop_guard.telemetry.log import LimitedLog, describe_fault
 
 _GRACE_SECONDS = 5
+_ALL_INTERFACES = {"0.0.0.0", "::"}
 _fault_log = LimitedLog(per_minute=3)
 
 
@@ -25,6 +26,30 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def is_reached_by(self, target: "Address") -> bool:
+        """Says whether a connection to the target would come to a server that listens here."""
+        if target.port != self.port:
+            return False
+        listening, targets = _resolved(self.host), _resolved(target.host)
+        if not _ALL_INTERFACES.isdisjoint(listening):
+            return any(map(_is_of_this_machine, targets))
+        return not targets.isdisjoint(listening | _ALL_INTERFACES)
+
+
+def _resolved(host: str) -> set[str]:
+    try:
+        return {str(address[0]) for *_, address in socket.getaddrinfo(host, None)}
+    except (OSError, UnicodeError):
+        return set()
+
+
+def _is_of_this_machine(ip: str) -> bool:
+    """Only an address of this machine can be bound."""
+    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as probe:
+        probe.bind((ip, 0))
+        return True
+    return False
 
 
 class Tls:

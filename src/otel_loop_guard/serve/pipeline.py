@@ -1,11 +1,14 @@
 """Holds decoded records until they have settled, then judges them and reports."""
 
+from weakref import WeakSet
+
 from otel_loop_guard.config import Settings
 from otel_loop_guard.otlp.batch import Batch
 from otel_loop_guard.report.collector import Collector
 from otel_loop_guard.report.model import Report
-from otel_loop_guard.runs.events import RecordSeen, RunEvent
+from otel_loop_guard.runs.events import CallJudged, RecordSeen, RoundJudged, RunEvent
 from otel_loop_guard.runs.tracker import Tracker
+from otel_loop_guard.runs.tree.node import Excerpt
 from otel_loop_guard.runs.upkeep.lock import RunLock
 from otel_loop_guard.serve.reorder import ReorderBuffer
 from otel_loop_guard.telemetry.log import LimitedLog
@@ -27,6 +30,8 @@ class Pipeline:
         self._lock = RunLock(reporter)
         self._log = LimitedLog(per_minute=3)
         self._recent = Collector(most_runs=_MOST_RUNS_SHOWN)
+        self._excerpts: WeakSet[Excerpt] = WeakSet()
+        """This is all the content that waiting records and open runs keep for showing."""
         self._tracker = Tracker(settings, self._on_event, reporter.price)
         reporter.watch(self._tracker.table)
         self._buffer = ReorderBuffer(self._tracker, self._on_event, settle_seconds, settings.max_runs)
@@ -46,6 +51,7 @@ class Pipeline:
             except Exception as error:
                 self._reporter.fault("internal", error)
                 rejected.append("a record's attributes could not be read")
+        self._excerpts.update(node.excerpt for node in nodes if node.excerpt)
         self._lock.do_and_deliver(self._buffer.add, nodes, now)
         if rejected:
             self._reporter.instruments.spans["invalid",] += len(rejected)
@@ -61,6 +67,10 @@ class Pipeline:
     def reconfigure(self, settings: Settings) -> None:
         """Open runs and waiting records are kept."""
         self.settings = settings
+        if not settings.include_content:
+            for excerpt in self._excerpts:
+                excerpt.arguments = excerpt.result = None
+            self._recent.forget_content()
         self._reporter.reconfigure(settings)
         self._lock.do_and_deliver(self._tracker.reconfigure, settings, self._reporter.price)
 
@@ -69,5 +79,7 @@ class Pipeline:
         return self._recent.report(self.settings.trace_url)
 
     def _on_event(self, event: RunEvent) -> None:
+        if self.settings.include_content and isinstance(event, CallJudged | RoundJudged) and event.source.excerpt:
+            self._excerpts.add(event.source.excerpt)
         self._reporter.on_event(event)
         self._recent.on_event(event)

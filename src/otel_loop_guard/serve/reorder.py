@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 
 from otel_loop_guard.dialects.facts import Call, Message, ModelInput
+from otel_loop_guard.guard.content import UNKNOWN, canonical
 from otel_loop_guard.runs.events import Evicted, Listener, RecordSeen
 from otel_loop_guard.runs.judging.rounds import Delegation
 from otel_loop_guard.runs.requests.delegations import delegate
@@ -24,6 +25,7 @@ _WEIGHT_PER_RUN = 50
 _LEAST_CAPACITY = 10_000
 _HEADROOM = 1.2  # This leaves room for the requests that were admitted just before the buffer filled up.
 _BYTES_PER_WEIGHT = 1000
+_DECODED_BYTES_PER_BYTE = 6  # Lists and dicts take about this many times the memory of their JSON text.
 _LINGER_SECONDS = 120
 """The spans of a quiet trace with no root are kept this long, for the sake of late children.
 
@@ -231,8 +233,15 @@ def _may_be_in_a_slow_call(run: TracedRun, quiet: float) -> bool:
 def _weight(node: Node) -> int:
     """A step weighs two, and more for the content that it still holds."""
     fact, calls = node.fact, node.input.calls if isinstance(node.input, ModelInput) else ()
-    size = len(fact.written) if type(fact) is Message else 0
+    contents: list[object] = [fact.written] if type(fact) is Message else []
     for call in (fact, *calls) if type(fact) is Call else calls:
-        size += len(call.args) if type(call.args) is str else 0
-        size += len(call.result) if type(call.result) is str else 0
-    return 2 + size // _BYTES_PER_WEIGHT
+        contents += call.args, call.result
+    if node.excerpt is not None:
+        contents += node.excerpt.arguments, node.excerpt.result
+    return 2 + sum(map(_bytes_held, contents)) // _BYTES_PER_WEIGHT
+
+
+def _bytes_held(content: object) -> int:
+    if isinstance(content, str | bytes):
+        return len(content)
+    return 0 if content is None or content is UNKNOWN else _DECODED_BYTES_PER_BYTE * len(canonical(content))

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import threading
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import NamedTuple
@@ -20,6 +22,8 @@ from otel_loop_guard.serve.token import Token
 from otel_loop_guard.telemetry.log import logger
 from otel_loop_guard.telemetry.reporter import Reporter
 
+_FLUSH_SECONDS = 8
+
 
 class Ports(NamedTuple):
     grpc: Address
@@ -32,7 +36,7 @@ async def serve(settings: Settings, ports: Ports, tls: Tls | None, token: Token,
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    meter_provider, logger_provider = providers()
+    meter_provider, logger_provider = providers([ports.grpc, ports.http])
     reporter = Reporter(settings, meter_provider, logger_provider)
     pipeline = Pipeline(settings, reporter, settle_seconds)
     intake = Intake(pipeline, reporter, token)
@@ -42,7 +46,7 @@ async def serve(settings: Settings, ports: Ports, tls: Tls | None, token: Token,
 
     # The stack unwinds from the bottom: it closes the OTLP ports, judges what is held, and flushes the exporters.
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(_flush, meter_provider.shutdown, logger_provider.shutdown)
+        stack.callback(_flush, meter_provider.shutdown, logger_provider.shutdown)
         metrics_at = await listen_http(_metrics_application(), "--metrics", ports.metrics, None, stack)
         stack.push_async_callback(intake.drain)
         stack.callback(asyncio.create_task(intake.release_forever()).cancel)
@@ -55,9 +59,16 @@ async def serve(settings: Settings, ports: Ports, tls: Tls | None, token: Token,
         logger.info("Stopping: judging the records that were accepted")
 
 
-async def _flush(*shutdowns: Callable[[], object]) -> None:
-    """They run side by side, since each may wait out its timeout on an endpoint that is down."""
-    await asyncio.gather(*map(asyncio.to_thread, shutdowns))
+def _flush(*shutdowns: Callable[[], object]) -> None:
+    """An exporter may wait for several timeouts on an endpoint that hangs, so the process does not wait for it."""
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    threads = [threading.Thread(target=shutdown, daemon=True) for shutdown in shutdowns]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    if any(thread.is_alive() for thread in threads):
+        logger.warning("Stopping without the last metrics or events: the OTLP endpoint has not answered")
 
 
 def _metrics_application() -> web.Application:

@@ -19,8 +19,8 @@ class Moved(Fact, frozen=True):
     """This is left in a trace, for the sake of a span's children, where the span's own fact has gone to its session."""
 
 
-class Excerpt(msgspec.Struct, frozen=True, gc=False):
-    """The start of a call's content. It exists only under `include_content`."""
+class Excerpt(msgspec.Struct, eq=False, weakref=True):
+    """The start of a call's content. It is made only under `include_content`, and emptied if that is turned off."""
 
     arguments: str | None
     result: str | None
