@@ -24,6 +24,7 @@ from otel_loop_guard.runs.tracker import STEPS, Tracker
 from otel_loop_guard.runs.upkeep import expiry
 from otel_loop_guard.runs.upkeep.lock import RunLock
 from otel_loop_guard.telemetry.events import LoggerProvider
+from otel_loop_guard.telemetry.finalisers import in_finaliser
 from otel_loop_guard.telemetry.reporter import Notice, Reporter, delivering
 
 watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.WeakValueDictionary()
@@ -58,7 +59,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def _start_afresh(self) -> None:
         settings, reporter = self._settings, self._reporter
-        reporter.outbox = []
+        reporter.forget_notices()
         self._lock = RunLock(reporter)
         self._tracker = Tracker(settings, reporter.on_event, reporter.price)
         self._reader = self._tracker.shared.reader
@@ -99,7 +100,8 @@ class LoopGuardSpanProcessor(SpanProcessor):
         self._reporter.flush_log()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Nothing waits to be sent, and open runs stay open."""
+        """Sends what the garbage collector left waiting. Open runs stay open."""
+        self._reporter.deliver(())
         return True
 
     def _judge(self, span: Any, own: LiveNode) -> None:
@@ -118,7 +120,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
                 elif delivering.now:  # Judging what our own telemetry or a callback does could go on for ever.
                     self._reporter.on_event(RecordSeen(record.resource.service, "ignored"))
                 else:
-                    if not self._swept:
+                    if not (self._swept or in_finaliser()):
                         self._swept = True
                         expiry.start()
                     own.ended = True
@@ -137,6 +139,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
         self._lock.do_and_deliver(ledger.claims.add, claim)
 
     def _sweep(self) -> None:
+        self._reporter.deliver(())
         self._lock.do_and_deliver(self._spans.sweep)
         if (claims := self._tracker.shared.ledger.claims) is not None:
             self._lock.do_and_deliver(claims.sweep)
@@ -147,4 +150,4 @@ class LoopGuardSpanProcessor(SpanProcessor):
         return owner is not None and (run.awaits_call or owner.has_work_under_way())
 
     def _end_runs(self) -> None:
-        self._lock.do_and_deliver(self._tracker.table.end_all)
+        self._reporter.deliver(self._lock.do(self._tracker.table.end_all) or ())

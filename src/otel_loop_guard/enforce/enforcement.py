@@ -161,17 +161,19 @@ class Enforcement:
     # These are for `expiry`.
 
     def _start_afresh(self) -> None:
-        self.reporter.outbox = []
+        self.reporter.forget_notices()
         self._lock = RunLock(self.reporter)
         self.table: RunTable[Run] = RunTable(self.reporter.on_event, self.settings.max_runs, self.settings.idle_timeout)
         self.reporter.watch(self.table)
         self._swept = False
 
     def _sweep(self) -> None:
+        self.reporter.deliver(())
         expiry.expire(self.table, self._lock, _is_busy)
 
     def _end_runs(self) -> None:
         self.do(self.table.end_all)
+        self.reporter.deliver(())
 
 
 def processors() -> list[LoopGuardSpanProcessor]:

@@ -1,15 +1,20 @@
 """Sends what waited for the lock to be free, and contains whatever goes wrong in that."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 
 from otel_loop_guard.guard.decision import Decision
+from otel_loop_guard.telemetry.finalisers import in_finaliser
 from otel_loop_guard.telemetry.instruments import Instruments
 from otel_loop_guard.telemetry.log import LimitedLog, describe_fault
 
 Notice = Callable[[], object] | Decision
 """A notice is something to send, or a decision to mark the trace with."""
+
+_MOST_PUT_OFF = 10_000
 
 
 class _Delivering:
@@ -43,11 +48,21 @@ class Sender:
 
     def __init__(self) -> None:
         self.outbox: list[Notice] = []
+        self._put_off: deque[Callable[[], object]] = deque(maxlen=_MOST_PUT_OFF)
         self._fault_log = LimitedLog(3, "contained errors")
 
+    def forget_notices(self) -> None:
+        """A forked child leaves it to its parent to send what was waiting."""
+        self.outbox = []
+        self._put_off.clear()
+
     def deliver(self, notices: Iterable[Notice], mark: Callable[[Decision], None] | None = None) -> None:
+        """In a finaliser nothing is sent and no span is marked. The notices go with the next delivery, or sweep."""
+        if in_finaliser():
+            self._put_off.extend(filter(callable, notices))
+            return
         with delivering():
-            for notice in notices:
+            for notice in (*self._take_put_off(), *notices):
                 try:
                     if callable(notice):
                         notice()
@@ -64,5 +79,15 @@ class Sender:
 
     def fault(self, reason: str, error: BaseException) -> None:
         self.instruments.errors[reason,] += 1
+        message = "otel-loop-guard contained an error (%s): %s"
+        log = partial(self._fault_log.warn, message, reason, describe_fault(error))
+        if in_finaliser():
+            self._put_off.append(log)
+            return
         with suppress(Exception):  # Logging runs the application's handlers.
-            self._fault_log.warn("otel-loop-guard contained an error (%s): %s", reason, describe_fault(error))
+            log()
+
+    def _take_put_off(self) -> Iterator[Notice]:
+        with suppress(IndexError):  # Another thread has taken the last one.
+            while self._put_off:
+                yield self._put_off.popleft()

@@ -18,7 +18,7 @@ from otel_loop_guard.guard.decision import LOOP_CODES, Code
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.catalog import Metric
 from otel_loop_guard.telemetry.gauges import Gauges
-from otel_loop_guard.telemetry.private import forget_series
+from otel_loop_guard.telemetry.private import forget_series, renew_locks
 from otel_loop_guard.telemetry.series import Cap, Labels, ReleaseSeries, Series, attributes
 
 SCOPE = "otel_loop_guard"
@@ -80,8 +80,7 @@ class Instruments:
     def start_service(self, service: str) -> None:
         """Gives queries a zero to find before this process has seen any call."""
         self._own_services.add(service)
-        self.start_agent(service, UNNAMED)
-        self.wasted_calls.start_at_zero((service, UNNAMED, None))
+        self._start_totals(service)
         self.start_loops(service, UNNAMED, None)
 
     def start_agent(self, service: str, agent: str) -> None:
@@ -103,16 +102,23 @@ class Instruments:
             if self.loops.start_at_zero(labels := (service, agent, tool, code.value)):
                 self._loops.add(0, attributes(catalog.LOOPS, labels), _NO_SPAN)
 
-    def reset(self) -> None:
+    def reset_in_child(self) -> None:
         """The SDK must forget too, or it would repeat its totals, and report the fall to zero as a negative delta."""
+        has_free_locks = renew_locks(self._loops) and renew_locks(self._loop_length)
         for instrument in self._registered:
             forget_series(instrument)
         for series in (*vars(self).values(), *vars(self.gauges).values()):
             if isinstance(series, Series):
                 series.clear()
         self._start_reasons()
-        for service in self._own_services.copy():
-            self.start_service(service)
+        for service in self._own_services:
+            self._start_totals(service)
+            if has_free_locks:
+                self.start_loops(service, UNNAMED, None)
+
+    def _start_totals(self, service: str) -> None:
+        self.start_agent(service, UNNAMED)
+        self.wasted_calls.start_at_zero((service, UNNAMED, None))
 
     def _start_reasons(self) -> None:
         for series in (self.spans, self.evictions, self.errors):
@@ -148,7 +154,7 @@ def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     for instruments in set(_by_provider.values()):
-        instruments.reset()
+        instruments.reset_in_child()
 
 
 if hasattr(os, "register_at_fork"):
