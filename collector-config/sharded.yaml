@@ -47,6 +47,10 @@ processors:
           SHA256(Coalesce([log.attributes["session.id"], log.attributes["gen_ai.conversation.id"], ""])))
         where IsMatch(scope.name, "^(com.anthropic.claude_code|gemini-cli|qwen-code|github.copilot)")
           or log.trace_id == TraceID(0x00000000000000000000000000000000)
+      # Claude Code can be told to leave out `session.id`, and its log records then have only their prompt in common.
+      - set(log.attributes["loop_guard.route"], SHA256(log.attributes["prompt.id"]))
+        where log.attributes["session.id"] == nil and log.attributes["prompt.id"] != nil
+          and log.trace_id == TraceID(0x00000000000000000000000000000000)
       - set(log.attributes["loop_guard.route"],
           SHA256(Coalesce([resource.attributes["service.instance.id"], resource.attributes["service.name"], ""])))
         where IsMatch(scope.name, "^(codex|opencode)")

@@ -77,10 +77,13 @@ name [too late](serve.md#the-agent-unknown) for its section to apply.
 A model call costs the first of these that applies:
 
 1. What its telemetry reports.
-2. Its tokens at the rates under `[prices."<model name or glob>"]`. Without `cached_input`, cached tokens cost as
-   much as other input.
+2. Its tokens at the rates under `[prices."<model name or glob>"]`. Without `cached_input` or `cache_write`, those
+   tokens cost as much as other input.
 3. Its tokens at the rates of the package `genai-prices`, which the `serve` extra installs. Only the tables that it
-   ships are used, and nothing is fetched.
+   ships are used, and nothing is fetched. The rate is that of the provider which the span names, else that of the
+   model's maker. A model on Ollama, vLLM, LM Studio or llama.cpp has no price here.
+
+In 2 and 3 the model that was asked for is looked up first, and then the one that answered, as for an Azure deployment.
 
 {prices}
 

@@ -3,6 +3,8 @@ server:
   http_listen_port: 3200
 
 distributor:
+  # By default Tempo cuts each attribute at 2,048 bytes, which loses long arguments and results.
+  max_attribute_bytes: 131072
   receivers:
     otlp:
       protocols:

@@ -32,6 +32,7 @@ _TRACE_URL = re.compile(r"(?i:https?)://[^\s/]\S*\{trace_id\}\S*").fullmatch
 class Price(TypedDict, total=False):
     input: Annotated[float, Option("US dollars for a million input tokens.", _PRICE)]
     cached_input: Annotated[float, Option("US dollars for a million input tokens that were read from a cache.", _PRICE)]
+    cache_write: Annotated[float, Option("US dollars for a million input tokens that were written to a cache.", _PRICE)]
     output: Annotated[float, Option("US dollars for a million output tokens.", _PRICE)]
 
 

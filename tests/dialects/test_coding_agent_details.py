@@ -70,8 +70,8 @@ def claude_session(calls, bodies=False):
 @pytest.mark.parametrize(
     ("name", "record_name", "usage"),
     [
-        ("claude-full/subagent", "api_request", Usage(22112, 21962, 38, 0.0076836)),
-        ("claude-full/subagent", "claude_code.llm_request", Usage(22112, 21962, 38, 0.0076836)),
+        ("claude-full/subagent", "api_request", Usage(22112, 21962, 38, 0.0076836, 100)),
+        ("claude-full/subagent", "claude_code.llm_request", Usage(22112, 21962, 38, 0.0076836, 100)),
         ("codex/subagent", "codex.sse_event", Usage(9015, 100, 31)),
         ("gemini-full/subagent", "gemini_cli.api_response", Usage(12259, 100, 41)),
         ("opencode-full/subagent", "ai.streamText.doStream", Usage(620, 100, 22)),

@@ -34,6 +34,7 @@ def test_hidden_content_comes_with_its_switch(name):
 
 def test_every_dialect_reads_a_tool_call():
     spans = [span for name in EXPECTED if "stuck" in name for span in spans_of(name)]
+    spans += spans_of("../exports/spring-ai.jsonl.gz")
     # LiteLLM writes model spans only, and the others are tested with spans written by hand.
     unrecorded = {"litellm", "monocle", "beeai", "koog", "any-agent"}
     unrecorded |= {"genai_events", *(dialect.name for dialect in coding.DIALECTS)}  # See test_coding_agents.py.

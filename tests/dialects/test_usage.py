@@ -70,7 +70,8 @@ SPANS = {
 @pytest.mark.parametrize("dialect", SPANS)
 def test_a_model_call_says_what_it_used_and_for_whom(dialect):
     fact = fact_of(record(SPANS[dialect]))
-    assert (fact.model, fact.usage, fact.conversation, fact.user) == ("m", Usage(100, 60, 20), "c", "u")
+    more = {"strands on bedrock": {"cache_write": 10}, "openllmetry": {"response_model": "m"}}.get(dialect, {})
+    assert (fact.model, fact.usage, fact.conversation, fact.user) == ("m", Usage(100, 60, 20, **more), "c", "u")
 
 
 def langfuse(counts, costs=None):
@@ -92,7 +93,7 @@ def langfuse(counts, costs=None):
     ],
 )
 def test_each_of_langfuses_spellings(counts):
-    assert langfuse(counts) == Usage(100, 60, 20)
+    assert langfuse(counts) == Usage(100, 60, 20, cache_write=counts.get("cache_creation_input_tokens"))
 
 
 @pytest.mark.parametrize("costs", [{"total": 0.75, "input": 0.5}, {"input": 0.5, "output": 0.25}])
@@ -126,3 +127,18 @@ def test_counts_that_the_sdk_dropped_come_from_the_whole_response():
         {"openinference.span.kind": "LLM", "output.value": json.dumps({"usage": counts})}, dropped_attributes=9
     )
     assert fact_of(span).usage == Usage(100, 60, 20)
+
+
+@pytest.mark.parametrize(
+    ("counts", "usage"),
+    [
+        ({"input_tokens": 200, "total_tokens": 1030}, Usage(200, None, 830)),
+        ({"input_tokens": "200", "total_tokens": "230"}, Usage(200, None, 30)),
+        ({"input_tokens": 10, "total_tokens": 40, "cache_creation.input_tokens": 900}, Usage(910, None, 30, None, 900)),
+        ({"input_tokens": 500, "total_tokens": 630, "cache_write.input_tokens": 100}, Usage(600, None, 30, None, 100)),
+        ({"input_tokens": 500, "total_tokens": 530, "cache_write.input_tokens": 100}, Usage(500, None, 30, None, 100)),
+    ],
+)
+def test_thoughts_and_cache_writes_are_counted_once(counts, usage):
+    attributes = {f"gen_ai.usage.{name}": value for name, value in {"output_tokens": 30, **counts}.items()}
+    assert fact_of(record({"gen_ai.operation.name": "chat", **attributes})).usage == usage

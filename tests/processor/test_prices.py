@@ -57,3 +57,43 @@ def test_calls_that_are_summed_keep_the_rate_for_their_size_and_what_is_unknown_
 
     calls = [ModelCall("m", usage, 1.0) for usage in [Usage(150, None, 0)] * 4 + [Usage(150), None, Usage(cost=0.5)]]
     assert [(total.count, total.cost(tiered)) for total in summed(calls)] == [(4, 600), (1, None), (1, None), (1, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("provider", "asked", "answered", "listed"),
+    [
+        ("aws.bedrock", "amazon.nova-pro-v1:0", None, "aws"),
+        ("azure.ai.openai", "prod-chat", "gpt-4o-2024-08-06", "azure"),
+        ("groq", "openai/gpt-oss-120b", None, "groq"),
+        ("gcp.gen_ai", "models/gemini-2.5-flash", "gemini-2.5-flash", "google"),
+        ("openai", "claude-sonnet-4-5", None, "anthropic"),
+        ("langchain", "gpt-4o", None, "openai"),
+    ],
+)
+def test_the_price_is_that_of_the_provider(provider, asked, answered, listed):
+    tables = pytest.importorskip("genai_prices")
+    right = tables.calc_price(tables.Usage(input_tokens=9000, output_tokens=100), answered or asked, provider_id=listed)
+    usage = Usage(9000, None, 100, provider=provider, response_model=answered)
+    assert price({}, asked, usage) == pytest.approx(float(right.total_price))
+
+
+def test_a_model_on_ones_own_machine_has_only_the_price_that_is_given():
+    usage = Usage(1_000_000, None, 0, provider="ollama")
+    assert price({}, "deepseek-r1", usage) is None
+    assert price({"deepseek-*": {"input": 0.1}}, "deepseek-r1", usage) == pytest.approx(0.1)
+
+
+def test_writes_to_a_cache_have_their_own_rate():
+    usage = Usage(100_000, 0, 0, cache_write=80_000)
+    assert price({"m": {"input": 10, "cache_write": 20}}, "m", usage) == pytest.approx(1.8)
+    assert price({"m": {"input": 10}}, "m", usage) == pytest.approx(1.0)
+    pytest.importorskip("genai_prices")
+    assert price({}, "claude-sonnet-4-5", usage) == pytest.approx(0.02 * 3 + 0.08 * 3.75)
+    for_an_hour = Usage(100_000, 0, 0, cache_write=80_000, cache_write_1h=80_000)
+    assert price({}, "claude-sonnet-4-5", for_an_hour) == pytest.approx(0.02 * 3 + 0.08 * 6)
+
+
+def test_the_calls_of_two_providers_are_summed_apart():
+    calls = [ModelCall("m", Usage(10, 0, 1, cache_write=4, provider=provider), 1.0) for provider in "aab"]
+    totals = [Usage(20, 0, 2, cache_write=8, provider="a"), Usage(10, 0, 1, cache_write=4, provider="b")]
+    assert [total.usage for total in summed(calls)] == totals

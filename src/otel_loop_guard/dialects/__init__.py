@@ -22,6 +22,7 @@ from otel_loop_guard.dialects import (
     openinference,
     openlit,
     openllmetry,
+    spring_ai,
     strands,
     variants,
     vercel,
@@ -44,6 +45,7 @@ _MODULES = (
     langfuse,
     mlflow,
     monocle,
+    spring_ai,
     genai_events,
 )
 

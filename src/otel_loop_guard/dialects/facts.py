@@ -29,6 +29,13 @@ class Usage(msgspec.Struct, frozen=True, gc=False):
     output: int | None = None
     cost: float | None = None
     """This is the cost in US dollars, where the telemetry reports one."""
+    cache_write: int | None = None
+    """This many of the input tokens were written to a cache."""
+    cache_write_1h: int | None = None
+    """This many of those are kept for an hour, which costs more."""
+    provider: str | None = None
+    response_model: str | None = None
+    """This model answered. The name that was asked for may be only that of a deployment."""
 
     @property
     def tokens(self) -> int:
@@ -81,6 +88,8 @@ class Call(Fact, frozen=True):
     """Another record with the same `call_id`, or the model's next input, may hold the rest of the call."""
     hidden_tools: bool = False
     """A span between this one and its graph node may be a tool call that does not say so until it ends."""
+    own_trace: bool = False
+    """The tracer keeps traces of its own, so the framework may record the same call in another trace."""
 
     def without_content(self) -> "Call":
         return replace(self, args=UNKNOWN, result=UNKNOWN)
@@ -156,13 +165,14 @@ class ModelRequest(Fact, frozen=True):
 
 
 class Message(Fact, frozen=True):
-    """A log record that holds one message of the model span around it: one of its input as JSON, or its output."""
+    """A log record that holds messages of the model span around it: some of its input, its output, or both."""
 
     written: str = ""
+    """These are messages of the input as JSON, with commas between them."""
     output: ModelOutput = NO_OUTPUT
 
     def without_content(self) -> "Message":
-        return replace(self, written="", output=replace(self.output, answer=UNKNOWN))
+        return replace(self, output=replace(self.output, answer=UNKNOWN))
 
 
 class AgentSpan(Fact, frozen=True):

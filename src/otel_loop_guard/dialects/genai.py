@@ -54,7 +54,7 @@ def tool_call(span: Record) -> Fact:
         get("gen_ai.tool.call.arguments", UNKNOWN),
         get("gen_ai.tool.call.result", UNKNOWN),
         get("gen_ai.tool.call.id"),
-        bool(get("error.type")),
+        bool(get("error.type")) or get("process.exit.code") not in (None, 0, "0"),
         mcp=mcp,
         agent=get("gen_ai.agent.name"),
         conversation=conversation_of(span),

@@ -16,7 +16,7 @@ from otel_loop_guard.dialects.facts import (
 )
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import is_pause, unwrap
-from otel_loop_guard.guard.content import UNKNOWN, parse
+from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, parse
 
 _COMMANDS_TO_PARENT = (
     '{"graph": "__parent__"',
@@ -38,6 +38,7 @@ class Metadata(msgspec.Struct, frozen=True):
 
 
 _NAME = re.compile(r'"(lc_agent_name|langgraph_node)": ?"([^"\\]*)"')
+_CHECKSUM = re.compile(r"(?:\w{1,10}:)?[0-9a-fA-F]{16,128}")
 _decode = msgspec.json.Decoder(Metadata).decode
 
 
@@ -92,8 +93,23 @@ def as_handoff(call: Call) -> Handoff:
 
 
 def with_message(call: Call, message: Any) -> Call:
-    """Takes the result out of a `ToolMessage`, whose ids are new each time."""
-    return replace(call, result=unwrap(message, "content"), failed=call.failed or unwrap(message, "status") == "error")
+    """Takes the result out of a `ToolMessage`. Its ids are new each time, and so are those of its content blocks."""
+    content = unwrap(message, "content")
+    if type(content) is list:
+        content = [_without_block_id(block) for block in content]
+    return replace(call, result=content, failed=call.failed or unwrap(message, "status") == "error")
+
+
+def _without_block_id(block: Any) -> Any:
+    if type(block) is dict and str(block.get("id")).startswith("lc_"):
+        return {key: value for key, value in block.items() if key != "id"}
+    return block
+
+
+def without_hashed_message(call: Call) -> Call:
+    """A pipeline may put checksums in place of content. That of a `ToolMessage` covers its ids, so it never repeats."""
+    is_hashed = all(type(content) is str and _CHECKSUM.fullmatch(content) for content in (call.args, call.result))
+    return replace(call, result=HIDDEN) if is_hashed else call
 
 
 def opened(call: Call) -> Call | Handoff:

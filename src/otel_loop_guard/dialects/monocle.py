@@ -1,5 +1,7 @@
 """Monocle, which names things as numbered entities and keeps content in span events."""
 
+from typing import Any
+
 from otel_loop_guard.dialects import tokens
 from otel_loop_guard.dialects.facts import (
     AgentSpan,
@@ -8,9 +10,10 @@ from otel_loop_guard.dialects.facts import (
     Fact,
     ModelReply,
 )
+from otel_loop_guard.dialects.messages import history
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import event, with_people
-from otel_loop_guard.guard.content import UNKNOWN
+from otel_loop_guard.guard.content import CLOSE_LOOK, UNKNOWN
 
 
 def read(span: Record) -> Fact | None:
@@ -24,10 +27,11 @@ def _step(span: Record) -> Fact | None:
     if kind in ("agentic.tool.invocation", "agentic.mcp.invocation"):
         return Call(
             get("entity.1.name") or span.name,
-            event(span, "data.input").get("input", UNKNOWN),
+            _arguments(event(span, "data.input").get("input", UNKNOWN)),
             event(span, "data.output").get("response", UNKNOWN),
             agent=get("entity.2.name") if str(get("entity.2.type")).startswith("agent") else None,
             mcp=kind == "agentic.mcp.invocation",
+            own_trace=True,
         )
     if kind == "agentic.invocation":
         return AgentSpan(agent=get("entity.1.name"))
@@ -35,6 +39,12 @@ def _step(span: Record) -> Fact | None:
         model = get("entity.2.name") if str(get("entity.2.type")).startswith("model") else None
         return ModelReply(model, tokens.in_response(event(span, "metadata")))
     return None
+
+
+def _arguments(recorded: Any) -> Any:
+    """They may be written as Python's `repr`, and must equal those that the framework's own span has as JSON."""
+    is_repr = type(recorded) is str and recorded.startswith("{'") and len(recorded) <= CLOSE_LOOK
+    return (history.decoded(recorded) or recorded) if is_repr else recorded
 
 
 DIALECT = Dialect("monocle", read, ("span.type",), "keep Monocle's data.input and data.output span events")

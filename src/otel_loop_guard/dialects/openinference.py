@@ -20,7 +20,7 @@ from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import is_pause, keyword_arguments, unwrap, with_people
 from otel_loop_guard.guard.content import UNKNOWN
 
-_LANGCHAIN = "openinference.instrumentation.langchain"
+_LANGCHAIN = ("openinference.instrumentation.langchain", "@arizeai/openinference-instrumentation-langchain")
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
 _OPENAI_AGENTS = "openinference.instrumentation.openai_agents"
 _INPUT = Input("input.value", flattened.OPENINFERENCE_INPUT)
@@ -31,7 +31,7 @@ _SENSITIVE_DATA = "leave trace_include_sensitive_data and OPENAI_AGENTS_TRACE_IN
 
 
 def read(span: Record) -> Fact | None:
-    metadata = langchain.metadata(span.attributes.get("metadata")) if span.scope == _LANGCHAIN else None
+    metadata = langchain.metadata(span.attributes.get("metadata")) if span.scope in _LANGCHAIN else None
     fact = _step(span, metadata)
     if fact is None:
         return langchain.in_graph(None, span, metadata) or _by_name(span)
@@ -69,14 +69,14 @@ def _tool(span: Record) -> Fact:
     if span.scope == _LLAMA_INDEX and span.name.endswith(_LLAMA_INDEX_WRAPPERS):
         return Ignored()
     result = get("output.value", UNKNOWN)
-    answered = result is not UNKNOWN or (span.scope == _LANGCHAIN and span.error is not None)
+    answered = result is not UNKNOWN or (span.scope in _LANGCHAIN and span.error is not None)
     args = keyword_arguments(get("input.value", "{}" if answered else UNKNOWN))
     call = Call(
         get("tool.name") or span.name,
         args,
         result,
         get("tool.id"),
-        hidden_tools=span.scope == _LANGCHAIN,
+        hidden_tools=span.scope in _LANGCHAIN,
         agent=get("tool.agent_role"),
         # OpenInference's own switches leave a placeholder, so missing arguments are the SDK's doing.
         hint=_SENSITIVE_DATA if args is UNKNOWN and span.scope == _OPENAI_AGENTS else "",
@@ -87,10 +87,12 @@ def _tool(span: Record) -> Fact:
         return langchain.as_handoff(call)
     if type(result) is str and result.startswith(('{"type": "tool"', '{"type":"tool"')):
         return langchain.with_message(call, unwrap(result, "data"))
+    if type(result) is str and result.startswith(('{"output":{"lc":', '{"output": {"lc":')):  # LangChain.js
+        return langchain.with_message(call, unwrap(result, "output", "kwargs"))
     if type(result) is str and result.startswith('{"blocks":'):
         output = unwrap(result)
         return replace(call, result=unwrap(output, "raw_output"), failed=unwrap(output, "is_error") is True)
-    return call
+    return langchain.without_hashed_message(call) if span.scope in _LANGCHAIN else call
 
 
 def _model(span: Record) -> ModelReply:
@@ -100,6 +102,8 @@ def _model(span: Record) -> ModelReply:
         get("llm.token_count.prompt_details.cache_read"),
         get("llm.token_count.completion"),
         get("llm.cost.total"),
+        written=get("llm.token_count.prompt_details.cache_write"),
+        total=get("llm.token_count.total"),
     )
     output, hint = NO_OUTPUT, ""
     if span.dropped_attributes:  # The whole response is one attribute, and may be left when its parts are not.
@@ -109,12 +113,13 @@ def _model(span: Record) -> ModelReply:
         output = outputs.from_flattened(span.attributes, flattened.OPENINFERENCE_OUTPUT)
     if not output.requested:
         output = outputs.with_finish_reason(output, get("llm.finish_reason"), span.name == "ChatCompletion")
+    used = tokens.sold_by(used, get("llm.provider") or get("llm.system"))
     return ModelReply(get("llm.model_name"), used, output, _INPUT.read, hint=hint)
 
 
 def _by_name(span: Record) -> Fact | None:
     """These two instrumentations set no attribute until a span ends, which is after its children have."""
-    if span.scope == _LANGCHAIN and "agent" in span.name.lower():
+    if span.scope in _LANGCHAIN and "agent" in span.name.lower():
         return with_people(AgentSpan(agent=span.name), span)
     if span.scope == _LLAMA_INDEX:
         owner, _, method = span.name.partition(".")
@@ -130,5 +135,5 @@ DIALECT = Dialect(
     read,
     ("openinference.span.kind",),
     "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS",
-    scopes=(_LANGCHAIN, _LLAMA_INDEX),
+    scopes=(*_LANGCHAIN, _LLAMA_INDEX),
 )

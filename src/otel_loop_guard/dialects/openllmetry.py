@@ -44,7 +44,8 @@ def _without_envelopes(call: Call, span: Record) -> Call | Handoff:
     args = get("traceloop.entity.input", UNKNOWN) if call.args is UNKNOWN else call.args
     result = get("traceloop.entity.output", UNKNOWN) if call.result is UNKNOWN else call.result
     if not (type(args) is str and args.startswith('{"input_str":')):
-        return replace(call, args=keyword_arguments(args), result=result)
+        call = replace(call, args=keyword_arguments(args), result=result)
+        return langchain.without_hashed_message(call) if get(_PROPERTY + "langgraph_node") else call
     envelope = unwrap(args)
     inputs = unwrap(envelope, "inputs")
     call = replace(call, args=unwrap(envelope, "input_str") if inputs is None or inputs is envelope else inputs)

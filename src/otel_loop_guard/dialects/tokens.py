@@ -4,34 +4,66 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from otel_loop_guard.dialects.facts import (
-    Usage,
-)
-from otel_loop_guard.dialects.record import Attributes
+from msgspec.structs import replace
+
+from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.dialects.record import Attributes, clean_name
 from otel_loop_guard.guard.content import parse
 
 _COUNT_IN_TEXT = re.compile(r"""(\w+_tokens)["']: ?(\d{1,12})\b""")
 _MOST_TOKENS = 10**12
-_LANGFUSE_INPUT = ("input_", "cache_read", "cache_creation", "cache_write", "cached_")
+_LANGFUSE_WRITES = ("cache_creation", "cache_write")
+_LANGFUSE_INPUT = ("input_", "cache_read", "cached_", *_LANGFUSE_WRITES)
+_GENAI_READS = tuple(
+    f"gen_ai.usage.{name}"
+    for name in ("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens")
+)
+_GENAI_WRITES = (
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.details.cache_write_tokens",
+)
 
 
-def of(taken: Any, cached: Any, given: Any, cost: Any = None) -> Usage | None:
+def of(
+    taken: Any, cached: Any, given: Any, cost: Any = None, *, written: Any = None, total: Any = None
+) -> Usage | None:
     """Takes values of any type. A cost of 0 is what writers report for a model whose price they lack."""
-    if type(taken) is not int or not 0 <= taken < _MOST_TOKENS:
-        taken = count(taken)
-    if type(given) is not int or not 0 <= given < _MOST_TOKENS:
-        given = count(given)
-    if cached is not None:
-        cached = count(cached)
-        if cached and taken is not None and cached > taken:  # The writer has left them out of the input.
-            taken += cached
-    if cost is not None:
-        cost = float(cost) if type(cost) in (int, float) and 0 < cost < 1e9 else None
-    return None if taken is None and given is None and cost is None else Usage(taken, cached, given, cost)
+    taken, cached, given, written, total = count(taken), count(cached), count(given), count(written), count(total)
+    in_cache = (cached or 0) + (written or 0)
+    if taken is not None:
+        # Bedrock and Anthropic leave out of the input what they read from a cache or wrote to it.
+        if in_cache > taken or total == taken + in_cache + (given or 0):
+            taken += in_cache
+        elif total and given is not None and total > taken + given:  # Gemini's thoughts are only in the total.
+            given = total - taken
+    cost = number(cost) or None
+    if taken is None and given is None and cost is None:
+        return None
+    return Usage(taken, cached, given, cost, written or None)
+
+
+def number(value: Any) -> float | None:
+    """Micrometer, ClickHouse and several coding agents write numbers as text."""
+    if value is None or type(value) is bool:
+        return None
+    try:
+        return found if 0 <= (found := float(value)) < _MOST_TOKENS else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def count(value: Any) -> int | None:
-    return int(value) if type(value) in (int, float) and 0 <= value < _MOST_TOKENS else None
+    return None if value is None or (found := number(value)) is None else int(found)
+
+
+def sold_by(usage: Usage | None, provider: Any, response_model: Any = None) -> Usage | None:
+    """Adds what a price depends on besides the model that was asked for."""
+    if usage is None or not (provider or response_model):
+        return usage
+    return replace(usage, provider=clean_name(provider), response_model=clean_name(response_model))
 
 
 def in_genai(attributes: Attributes) -> Usage | None:
@@ -39,17 +71,13 @@ def in_genai(attributes: Attributes) -> Usage | None:
     taken, given = get("gen_ai.usage.input_tokens"), get("gen_ai.usage.output_tokens")
     if taken is None and given is None:
         taken, given = get("gen_ai.usage.prompt_tokens"), get("gen_ai.usage.completion_tokens")
-    if (cached := get("gen_ai.usage.cache_read.input_tokens")) is None:
-        cached = get("gen_ai.usage.cache_read_input_tokens", get("gen_ai.usage.details.cache_read_tokens"))
-    if cached and (total := count(get("gen_ai.usage.total_tokens"))):
-        # Bedrock counts cached tokens in the total alone.
-        written = count(get("gen_ai.usage.cache_write_input_tokens")) or 0
-        if total == sum(count(part) or 0 for part in (taken, cached, written, given)):
-            taken = total - (count(given) or 0)
     cost = get("gen_ai.usage.cost") or get("operation.cost") or get("gen_ai.cost.total_cost")
     if cost is None and (for_input := get("gen_ai.usage.input_cost")) is not None:
         cost = _sum([for_input, get("gen_ai.usage.output_cost")])
-    return of(taken, cached, given, cost)
+    cached, written = _first(attributes, _GENAI_READS), _first(attributes, _GENAI_WRITES)
+    total = get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens")
+    used = of(taken, cached, given, cost, written=written, total=total)
+    return sold_by(used, get("gen_ai.provider.name") or get("gen_ai.system"), get("gen_ai.response.model"))
 
 
 def in_response(counts: Any, cost: Any = None) -> Usage | None:
@@ -60,10 +88,11 @@ def in_response(counts: Any, cost: Any = None) -> Usage | None:
     taken, given = get("prompt_tokens", get("input_tokens")), get("completion_tokens", get("output_tokens"))
     details = get("prompt_tokens_details") or get("input_tokens_details")
     cached = (details if type(details) is dict else counts).get("cached_tokens", get("cache_read_input_tokens"))
+    written = get("cache_creation_input_tokens")
     if cached is not None and not ("prompt_tokens" in counts or "total_tokens" in counts) and count(taken) is not None:
         # Anthropic, which gives no total, leaves out of the input what it read from its cache or wrote to it.
-        taken = _sum([taken, get("cache_read_input_tokens"), get("cache_creation_input_tokens")])
-    return of(taken, cached, given, cost)
+        taken = _sum([taken, get("cache_read_input_tokens"), written])
+    return of(taken, cached, given, cost, written=written, total=get("total_tokens"))
 
 
 def in_text(response: Any) -> Usage | None:
@@ -80,16 +109,24 @@ def in_langfuse(counts: Any, costs: Any) -> Usage | None:
         cost = costs.get("total") or _sum(list(costs.values()))
     if type(counts) is not dict or not ("input" in counts or "output" in counts):
         return in_response(_with_snake_case(counts) if type(counts) is dict else None, cost)
-    taken, given, cached = counts.get("input"), counts.get("output"), None
+    taken, given, cached, written = counts.get("input"), counts.get("output"), None, None
     if len(counts) > 2:
         others = {name: value for name, value in counts.items() if name not in ("input_tokens", "output_tokens")}
         whole_input = _sum([taken, *(value for name, value in others.items() if name.startswith(_LANGFUSE_INPUT))])
         whole_output = _sum([given, *(value for name, value in others.items() if name.startswith("output_"))])
         cached = _sum([value for name, value in others.items() if "cache_read" in name or "cached" in name])
+        written = _sum([value for name, value in others.items() if any(part in name for part in _LANGFUSE_WRITES)])
         # Older SDKs count the parts within `input` and `output` as well, which shows in the total.
         if counts.get("total") != _sum([taken, given]):
             taken, given = whole_input, whole_output
-    return of(taken, cached, given, cost)
+    return of(taken, cached, given, cost, written=written)
+
+
+def _first(attributes: Attributes, names: tuple[str, ...]) -> Any:
+    for name in names:
+        if name in attributes:
+            return attributes[name]
+    return None
 
 
 def _with_snake_case(counts: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,5 +134,5 @@ def _with_snake_case(counts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _sum(values: list[Any]) -> float | None:
-    numbers = [value for value in values if type(value) in (int, float)]
+    numbers = [found for found in map(number, values) if found is not None]
     return sum(numbers) if numbers else None

@@ -36,7 +36,10 @@ def read(span: Record) -> Fact | None:
 def _model_call(span: Record) -> ModelReply:
     get = span.attributes.get
     cached = get("ai.usage.inputTokenDetails.cacheReadTokens", get("ai.usage.cachedInputTokens"))
-    used = tokens.of(get("ai.usage.inputTokens"), cached, get("ai.usage.outputTokens"))
+    written, total = get("ai.usage.inputTokenDetails.cacheWriteTokens"), get("ai.usage.totalTokens")
+    used = tokens.of(get("ai.usage.inputTokens"), cached, get("ai.usage.outputTokens"), written=written, total=total)
+    provider = str(get("ai.model.provider", "")).partition(".")[0]  # It is written with its API, as in "groq.chat".
+    used = tokens.sold_by(used, provider, get("ai.response.model"))
     if type(calls := get("ai.response.toolCalls")) is str and (requested := calls.count('"toolCallId":')):
         output = ModelOutput(requested)
     elif text := get("ai.response.text"):

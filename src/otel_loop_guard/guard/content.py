@@ -41,6 +41,10 @@ _PLACEHOLDER = rb"""
       (?![a-z])[^\]>"]{0,100}[\]>]"""
 _WHOLE_PLACEHOLDER = re.compile(_PLACEHOLDER, re.VERBOSE | re.IGNORECASE)
 _QUOTED_PLACEHOLDER = re.compile(rb'"(?=[\[<*_RH])(?i:%b)\\*"' % _PLACEHOLDER, re.VERBOSE)
+_MEDIA_WITHOUT_BYTES = re.compile(
+    rb'\{(?=[^{}]{0,120}"type": ?"(?:blob|binary|image|audio)")(?:"(?:type|modality|m\w+[tT]ype)": ?"[^"]*",? ?){2,3}\}'
+)
+"""An instrumentation that leaves out an image may still write its part, which then holds only the kind of media."""
 _SCRUBBED = re.compile(
     rb"\[(?:REDACTED|Scrubbed due to)|<(?:PERSON|LOCATION|CREDIT_CARD|[A-Z_]{1,20}_(?:ADDRESS|NUMBER|SSN))>"
 )
@@ -80,6 +84,8 @@ def read(content: Any, limit: float = CLOSE_LOOK) -> tuple[Any, bytes, Unknown |
         return value, text, CUT
     if placeholder := (type(value) is str and _WHOLE_PLACEHOLDER.fullmatch(text)) or _QUOTED_PLACEHOLDER.search(text):
         return value, text, HIDDEN if placeholder["hidden"] else BINARY
+    if b'ype":' in text and _MEDIA_WITHOUT_BYTES.search(text):
+        return value, text, BINARY
     return value, text, HIDDEN if len(text) <= SHORT and _SCRUBBED.search(text) else None
 
 

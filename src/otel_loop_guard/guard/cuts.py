@@ -7,6 +7,10 @@ from otel_loop_guard.guard.steps import ToolCall
 SHORTEST_LIMIT = 255
 
 
+def is_usual_limit(length: int) -> bool:
+    return length % 500 == 0 or length % 1024 == 0 or length.bit_count() == 1 or (length + 1).bit_count() == 1
+
+
 class CutFinder:
     """A cut leaves no mark but its length, which is the longest in the run, and comes again and again.
 
@@ -28,7 +32,7 @@ class CutFinder:
         if length > self._longest:
             self._longest, self._calls = length, ((step.key, shape),)
             return step
-        is_round = length % 500 == 0 or length % 1024 == 0 or length.bit_count() == 1 or (length + 1).bit_count() == 1
+        is_round = is_usual_limit(length)
         if not is_round and step.outcome is not None and step.outcome.has_checksum:
             return step  # A tool that shortens its own result may put a checksum in place of the rest.
         if not is_round and len(self._calls) < 3:

@@ -21,7 +21,7 @@ from otel_loop_guard.guard.content import (
     without,
     without_notice,
 )
-from otel_loop_guard.guard.cuts import SHORTEST_LIMIT
+from otel_loop_guard.guard.cuts import SHORTEST_LIMIT, is_usual_limit
 from otel_loop_guard.guard.options import Policy, ToolPolicy
 from otel_loop_guard.guard.signs import asks_to_sleep
 from otel_loop_guard.guard.sketches import joined_figures, sketch_attempt, sketch_outcome
@@ -168,11 +168,14 @@ def _cut_length(recorded: Any, value: Any, limits: Limits) -> int:
         recorded = "" if type(recorded) is Unknown else max(strings(recorded), key=len, default="")
     elif value is not recorded or (recorded[:1] + recorded[-1:] in ("{}", "[]") and len(recorded) not in limits):
         return 0
-    if recorded.isascii():
+    if recorded.isascii() or len(recorded) in limits:
         return len(recorded)
-    # The SDKs count characters. Backends count bytes, and stop short of a character that does not fit.
-    size = len(canonical(recorded))
-    for limit in filter(None, limits):
-        if 0 <= limit - size < 4:
-            return limit
-    return size + -size % 128 if -size % 128 < 4 and len(recorded) % 4 else len(recorded)
+    # The SDKs count characters, and backends count bytes. A backend leaves out a character that does not fit, or keeps
+    # its first bytes, which are then read as U+FFFD.
+    size = len(canonical(recorded.rstrip("\ufffd")))
+    possible = range(size, size + 4)
+    if stated := next((limit for limit in limits if limit in possible), None):
+        return stated
+    if is_usual_limit(len(recorded)):
+        return len(recorded)
+    return next(filter(is_usual_limit, reversed(possible)), len(recorded))

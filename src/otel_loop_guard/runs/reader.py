@@ -23,7 +23,7 @@ from otel_loop_guard.dialects.facts import (
 )
 from otel_loop_guard.dialects.record import UNNAMED, Record, Resource, clean_name
 from otel_loop_guard.dialects.values import event
-from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
+from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, canonical, parse
 from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.runs.judging.rounds import words_step
@@ -34,6 +34,8 @@ _LONGEST_RECORD = 7 * 24 * 3600 * 10**9
 """A record that seems to have taken longer than this has a wrong time."""
 _FINAL_ANSWER = "final_answer"
 _TRACEBACK = "Traceback (most recent call last)"
+_ANY_ERROR = ("tool_error", "_OTHER")
+"""The conventions give these types to failures of every kind."""
 
 
 class ReaderSettings(Protocol):
@@ -95,7 +97,7 @@ class RecordReader:
             self._take_model_call(node, fact, record, is_live=own is not None)
         elif type(fact) is Handoff:
             self._digest_words(node, None, fact.note, record)
-        elif type(fact) is Message and not fact.written:
+        elif type(fact) is Message:
             self._digest_words(node, None, fact.output.answer, record)
         return nodes
 
@@ -118,7 +120,7 @@ class RecordReader:
         if call.partial:  # Another record may hold what its status message only stands in for.
             return
         if call.failed or record.error is not None:
-            node.fact = call = replace(call, failed=True, result=_error_text(record, call.result))
+            node.fact = call = replace(call, failed=True, result=_error_text(record, call))
         if call.agent or not self._settings.by_agent:
             self.digest(node, call, call.agent, record.cut_at)
 
@@ -215,11 +217,16 @@ def _times(record: Record, fact: Fact) -> tuple[int, int]:
     return (start, end) if 0 <= end - start <= _LONGEST_RECORD else (start, start)
 
 
-def _error_text(record: Record, result: Any) -> Any:
-    """Gives the result, else the exception, else the status message."""
-    if result not in ("", None) and parse(result) is not UNKNOWN:
-        return result
-    message = event(record, "exception").get("exception.message")
-    if message and type(message) is str:
+def _error_text(record: Record, call: Call) -> Any:
+    """Gives the result, else the exception's message, else the status message, else the type of the error."""
+    if call.result not in ("", None) and parse(call.result) is not UNKNOWN:
+        return call.result
+    exception = event(record, "exception")
+    if (message := exception.get("exception.message")) and type(message) is str:
         return message
-    return (record.error or "").partition(_TRACEBACK)[0] or (UNKNOWN if record.is_log else "")
+    if status := (record.error or "").partition(_TRACEBACK)[0]:
+        return status
+    error_type = record.attributes.get("error.type") or exception.get("exception.type")
+    if error_type in _ANY_ERROR and call.result != "":
+        return UNKNOWN if call.args is UNKNOWN else HIDDEN
+    return str(error_type) if error_type else UNKNOWN if record.is_log else ""

@@ -6,16 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.coding.fields import (
-    arguments,
-    count,
-    fields,
-    is_false,
-    number,
-    seconds,
-    text,
-    user_id,
-)
+from otel_loop_guard.dialects.coding.fields import arguments, fields, is_false, seconds, text, user_id
 from otel_loop_guard.dialects.facts import (
     Call,
     Dialect,
@@ -29,6 +20,7 @@ from otel_loop_guard.dialects.facts import (
     Usage,
 )
 from otel_loop_guard.dialects.record import Attributes, Record
+from otel_loop_guard.dialects.tokens import count, number
 from otel_loop_guard.dialects.values import event
 from otel_loop_guard.guard.content import CUT, UNKNOWN
 
@@ -36,6 +28,7 @@ _SCOPE = "com.anthropic.claude_code"
 _NARRATED = ("Bash", "PowerShell", "Agent", "Task")
 _WAITS = ("BashOutput", "TaskOutput")
 _ANY_SHELL_ERROR = "Shell command failed"
+_ANY_MCP_TOOL = "mcp_tool"
 _LONGEST_OUTPUT = 30_000
 """A command's output is cut here without a mark."""
 _CUT_ARGUMENT = re.compile(r'…\[\d+ \w+\]"')
@@ -70,7 +63,8 @@ def read(record: Record) -> Fact | None:
             return None if record.is_log else Ignored()
     return replace(
         fact,
-        session=get("session.id"),
+        # OTEL_METRICS_INCLUDE_SESSION_ID=false takes the id off every record. A trace is then one prompt's.
+        session=get("session.id") or record.trace_id or get("prompt.id"),
         conversation=get("session.id"),
         run=f"{get('prompt.id') or record.trace_id}/{get('agent_id')}",
         agent=get("agent.name") if get("agent_id") else "claude-code",
@@ -81,16 +75,18 @@ def read(record: Record) -> Fact | None:
 
 def _response(attributes: Attributes) -> ModelReply:
     get = attributes.get
-    taken, cached = count(get("input_tokens")), count(get("cache_read_tokens"))
+    taken, cached, written = (count(get(f"{kind}_tokens")) for kind in ("input", "cache_read", "cache_creation"))
     if taken is not None:
-        taken += (cached or 0) + (count(get("cache_creation_tokens")) or 0)
-    used = Usage(taken, cached, count(get("output_tokens")), number(get("cost_usd")))
+        taken += (cached or 0) + (written or 0)
+    used = Usage(taken, cached, count(get("output_tokens")), number(get("cost_usd")), written or None)
     return ModelReply(get("model"), used, response_id=get("request_id"))
 
 
 def _call(attributes: Attributes) -> Call:
     get = attributes.get
     tool, failed = get("tool_name"), is_false(get("success"))
+    if tool == _ANY_MCP_TOOL and (names := fields(get("tool_parameters"))).get("mcp_tool_name"):
+        tool = f"mcp__{names.get('mcp_server_name', '')}__{names['mcp_tool_name']}"
     result = text(get("error")) if failed and get("error") != _ANY_SHELL_ERROR else UNKNOWN
     return Call(
         tool, UNKNOWN, result, get("tool_use_id"), failed, get("request_id"), waits=tool in _WAITS, partial=True

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.coding.fields import count, fields, is_false, seconds, text, user_id, without_envelope
+from otel_loop_guard.dialects.coding.fields import fields, is_false, seconds, text, user_id, without_envelope
 from otel_loop_guard.dialects.facts import (
     Call,
     Dialect,
@@ -18,6 +18,7 @@ from otel_loop_guard.dialects.facts import (
     Usage,
 )
 from otel_loop_guard.dialects.record import Attributes, Record
+from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import CUT
 
 # A request is logged before any call that it leads to, and so begins a turn. Its tokens come in a later event.
@@ -54,9 +55,9 @@ def _call(record: Record) -> Fact:
     if tool == "exec" and _wraps_other_calls(record.attributes):
         return Ignored()
     if not record.is_log:
-        return Call(tool, call_id=get("call_id"), partial=True, hint=_LOGS_HINT)
+        return Call(_full_name(record.attributes), call_id=get("call_id"), partial=True, hint=_LOGS_HINT)
     call = Call(
-        tool,
+        _full_name(record.attributes),
         args,
         text(get("output")),
         get("call_id"),
@@ -69,6 +70,15 @@ def _call(record: Record) -> Fact:
     )
     call = without_envelope(call, _HEADER)
     return replace(call, result=CUT) if get("output_truncated") in (True, "true") else call
+
+
+def _full_name(attributes: Attributes) -> Any:
+    """Several MCP servers may each have a tool of one name. Codex's own tools are in the namespace `functions`."""
+    tool, server = attributes.get("tool_name"), attributes.get("mcp_server")
+    namespace = str(attributes.get("tool_namespace") or (f"mcp__{server}" if server else "")).removesuffix("__")
+    if namespace in ("", "functions") or str(tool).startswith(f"{namespace}__"):
+        return tool
+    return f"{namespace}__{tool}"
 
 
 def _wraps_other_calls(attributes: Attributes) -> bool:

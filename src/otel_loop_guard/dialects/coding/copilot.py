@@ -38,8 +38,6 @@ def read(span: Record) -> Fact | None:
         waits=fact.tool in _WAITS,
         hint=_HINT,
     )
-    if span.attributes.get("process.exit.code") not in (None, 0, "0"):
-        call = replace(call, failed=True)
     if type(call.result) is str and call.result.startswith("Output too large"):  # Only a short preview follows.
         return replace(call, result=CUT, hint=_LENGTH_HINT)
     return call

@@ -1,5 +1,6 @@
 """Ways of reading attributes that the coding agents share. Their numbers and booleans may be strings."""
 
+import hashlib
 import math
 import re
 from collections.abc import Mapping
@@ -8,18 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects.facts import Call
-from otel_loop_guard.guard.content import UNKNOWN, canonical, parse
-
-
-def number(value: Any) -> float | None:
-    try:
-        return found if 0 <= (found := float(value)) < 1e12 else None
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def count(value: Any) -> int | None:
-    return None if (found := number(value)) is None else int(found)
+from otel_loop_guard.dialects.tokens import number
+from otel_loop_guard.guard.content import UNKNOWN, Unknown, canonical, parse
 
 
 def seconds(milliseconds: Any) -> float | None:
@@ -62,6 +53,14 @@ def without_envelope(call: Call, *parts: re.Pattern[str]) -> Call:
             output = output[: found.start()] + output[found.end() :]
             failed = failed or found.groupdict().get("code") not in (None, "0", "(none)")
     return replace(call, result=output, failed=failed)
+
+
+def with_media(result: Any, media: list[Any]) -> Any:
+    """Adds a checksum of the images or files that came with a result, whose own text may be a fixed sentence."""
+    if not media or type(result) is Unknown:
+        return result
+    checksum = hashlib.sha256(canonical(media)).hexdigest()
+    return f"{canonical(result).decode('utf-8', 'replace')}\nsha256:{checksum}"
 
 
 def user_id(value: Any) -> str | None:

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding import gemini_logs
-from otel_loop_guard.dialects.coding.fields import count, fields, without_envelope
+from otel_loop_guard.dialects.coding.fields import fields, without_envelope
 from otel_loop_guard.dialects.facts import (
     AgentSpan,
     Call,
@@ -17,6 +17,7 @@ from otel_loop_guard.dialects.facts import (
     Usage,
 )
 from otel_loop_guard.dialects.record import Record
+from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import CUT
 
 _PROGRAM = "gemini-cli"
@@ -76,8 +77,8 @@ def _with_outcome(call: Call, outcome: object) -> Call:
         return call
     call = replace(call, failed=outcome.startswith('{"status":"error"'))
     match fields(outcome):
-        case {"response": {"responseParts": [{"functionResponse": {"response": response}}, *_]}}:
-            return gemini_logs.answered(call, response, _unwrap)
+        case {"response": {"responseParts": [{"functionResponse": {"response": response}}, *_] as parts}}:
+            return gemini_logs.answered(call, response, _unwrap, parts)
     return replace(call, result=CUT)
 
 

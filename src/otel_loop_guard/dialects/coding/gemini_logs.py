@@ -1,14 +1,15 @@
 """The logs of Gemini CLI, which its fork Qwen Code shares. A call's result shows only in the next request."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.coding.fields import arguments, count, fields, is_false, seconds, text, user_id
+from otel_loop_guard.dialects.coding.fields import arguments, fields, is_false, seconds, text, user_id, with_media
 from otel_loop_guard.dialects.facts import (
     Call,
     Fact,
@@ -19,6 +20,7 @@ from otel_loop_guard.dialects.facts import (
     Usage,
 )
 from otel_loop_guard.dialects.record import Attributes, Record
+from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import UNKNOWN
 
 EVENTS = ("user_prompt", "api_request", "api_response", "tool_call")
@@ -61,11 +63,22 @@ def call(tool: Any, args: Any, call_id: Any) -> Call:
     return Call(tool, arguments(args, _NARRATION.get(str(tool))), call_id=call_id, waits=waits, partial=True)
 
 
-def answered(asked: Call, response: Any, unwrap: Unwrap) -> Call:
-    """Gives a call the result that the model was sent."""
+def answered(asked: Call, response: Any, unwrap: Unwrap, parts: Sequence[Any] = ()) -> Call:
+    """Gives a call the result that the model was sent. Images are in the `parts` that begin with the response."""
     response = fields(response)
     result = response.get("error", response.get("output", response or UNKNOWN))
-    return unwrap(replace(asked, result=result, failed=asked.failed or "error" in response))
+    known = unwrap(replace(asked, result=result, failed=asked.failed or "error" in response))
+    return replace(known, result=with_media(known.result, _media(parts)))
+
+
+def _media(parts: Sequence[Any]) -> list[Any]:
+    """Newer models get them within the function's response, and older ones between it and the next response."""
+    if not parts:
+        return []
+    beside = takewhile(lambda part: "functionResponse" not in fields(part), parts[1:])
+    within = parts[0]["functionResponse"].get("parts")
+    found = map(fields, [*(within if type(within) is list else ()), *beside])
+    return [part for part in found if "inlineData" in part or "fileData" in part]
 
 
 def _last_calls(unwrap: Unwrap, request: Record) -> ModelInput:
@@ -74,9 +87,10 @@ def _last_calls(unwrap: Unwrap, request: Record) -> ModelInput:
     try:
         asked, results = map(msgspec.json.decode, _split(request.attributes.get("request_text", "[]"))[-2:])
         args = {part.get("id"): part.get("args") for part in _parts(asked, "functionCall") if part.get("id")}
-        for part in _parts(results, "functionResponse"):
-            call_id = part.get("id")
-            calls.append(answered(call(part["name"], args.get(call_id), call_id), part["response"], unwrap))
+        for index, part in enumerate(results["parts"]):
+            if answer := part.get("functionResponse"):
+                made = call(answer["name"], args.get(answer.get("id")), answer.get("id"))
+                calls.append(answered(made, answer["response"], unwrap, results["parts"][index:]))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return ModelInput()
     return ModelInput(calls)

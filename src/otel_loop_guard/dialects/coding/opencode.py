@@ -4,17 +4,16 @@ import re
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.coding.fields import arguments, count, fields, seconds, text, user_id
+from otel_loop_guard.dialects.coding.fields import arguments, fields, seconds, text, user_id
 from otel_loop_guard.dialects.facts import (
     Call,
     Dialect,
     Fact,
     Ignored,
     ModelReply,
-    Usage,
 )
 from otel_loop_guard.dialects.record import Attributes, Record
-from otel_loop_guard.dialects.values import event
+from otel_loop_guard.dialects.values import event, usage
 
 _PROGRAM = "opencode"
 _NARRATED = ("bash", "task")
@@ -57,7 +56,7 @@ def _call(attributes: Attributes) -> Call:
 
 def _response(attributes: Attributes) -> ModelReply:
     get = attributes.get
-    used = Usage(*(count(get(f"ai.usage.{name}")) for name in ("inputTokens", "cachedInputTokens", "outputTokens")))
+    used = usage(attributes, "ai.usage.inputTokens", "ai.usage.outputTokens", "ai.usage.cachedInputTokens")
     return ModelReply(
         agent="opencode-subagent" if get("ai.request.headers.x-parent-session-id") else _PROGRAM,
         model=get("gen_ai.request.model"),

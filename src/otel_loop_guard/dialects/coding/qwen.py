@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding import gemini_logs
-from otel_loop_guard.dialects.coding.fields import count, without_envelope
+from otel_loop_guard.dialects.coding.fields import without_envelope
 from otel_loop_guard.dialects.facts import (
     Call,
     Dialect,
@@ -13,9 +13,9 @@ from otel_loop_guard.dialects.facts import (
     Ignored,
     ModelReply,
     ProgramHint,
-    Usage,
 )
 from otel_loop_guard.dialects.record import Record
+from otel_loop_guard.dialects.values import usage
 
 _PROGRAM = "qwen-code"
 # Of long output the model gets both ends, and the name of a file that is new each time.
@@ -37,8 +37,8 @@ def read(record: Record) -> Fact | None:
         call = replace(call, failed=record.error is not None)
         fact: Fact = gemini_logs.answered(call, get("gen_ai.tool.call.result"), _unwrap)
     elif record.name == "qwen-code.llm_request":
-        names = ("input_tokens", "cache_read.input_tokens", "output_tokens")
-        used = Usage(*(count(get(f"gen_ai.usage.{name}")) for name in names))
+        names = ("input_tokens", "output_tokens", "cache_read.input_tokens")
+        used = usage(record.attributes, *(f"gen_ai.usage.{name}" for name in names))
         fact = ModelReply(get("gen_ai.request.model"), used, response_id=get("gen_ai.response.id"))
     else:
         return Ignored()

@@ -72,7 +72,8 @@ class Ledger:
         """Enters a whole call of this trace, and says whether it has been, or will be, counted from another record.
 
         A framework's tracer may keep its spans out of the context, and its client's model spans are then in other
-        traces. So a call is also looked for by its id, anywhere in its service.
+        traces. So a call is also looked for by its id, anywhere in its service. A tracer with traces of its own has no
+        ids, so its calls and those of the others look for each other by their arguments.
         """
         if self._muted and (group, owner, seen.recorder, seen.tool) in self._muted:
             return True
@@ -81,11 +82,13 @@ class Ledger:
             keys.insert(0, hash((service, seen.call_id)))
         if seen.tool and (seen.mcp or seen.tool.startswith(MCP_PREFIX)):  # The server's span may have come first.
             keys.append(hash((service, _without_server(seen.tool))))
-        for first in self._find(seen, keys):
+        for first in self._find(seen, [*keys, hash((service, seen.key, not seen.own_trace))]):
             first.recorders += (seen.recorder,)
             if first.sighting.origin is seen.origin is SPAN:
                 self._mute_one(group, first, _Entry(seen, (), owner))
             return True
+        if seen.key is not None:
+            keys.append(hash((service, seen.key, seen.own_trace)))
         self._enter(_Entry(seen, (seen.recorder,), owner), keys)
         return False
 

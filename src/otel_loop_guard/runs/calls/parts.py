@@ -41,9 +41,12 @@ class WaitingCalls:
 
 
 def completed(call: Call, other: Call) -> Call:
+    # A record that hides the arguments may hide the tool too, as Claude Code's do behind the name `mcp_tool`.
+    asked = other if type(call.args) is Unknown and other.args is not UNKNOWN else call
     return replace(
         call,
-        args=other.args if type(call.args) is Unknown and other.args is not UNKNOWN else call.args,
+        tool=asked.tool,
+        args=asked.args,
         result=other.result if type(call.result) is Unknown and other.result is not UNKNOWN else call.result,
         failed=call.failed or other.failed,
         waits=call.waits or other.waits,

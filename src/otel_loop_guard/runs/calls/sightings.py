@@ -47,6 +47,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
     """This is the digest of the tool and its arguments, if they are known."""
     asked_by: Interval | None = None
     mcp: bool = False
+    own_trace: bool = False
     is_part: bool = False
     turn: int | None = None
 
@@ -55,7 +56,8 @@ def sighting_of(node: Node, call: Call, asked_by: Interval | None = None) -> Sig
     """This is for a span that records a whole call."""
     tool, key = (node.step.tool, node.step.key) if node.step else (clean_name(call.tool), None)
     recorder = node.recorder + node.remote  # One library may record a call in both its client and its server.
-    return Sighting(SPAN, recorder, tool, id_of(call.call_id), node.start, node.end, key, asked_by, call.mcp)
+    call_id = id_of(call.call_id)
+    return Sighting(SPAN, recorder, tool, call_id, node.start, node.end, key, asked_by, call.mcp, call.own_trace)
 
 
 def id_of(value: Any) -> int | None:

@@ -1,11 +1,10 @@
 """What a step cost, and what a loop wasted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import replace
 
 from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.guard.decision import Decision
@@ -13,6 +12,8 @@ from otel_loop_guard.runs.tree.node import Excerpt
 
 Price = Callable[[str | None, Usage], float | None]
 """A function of this type gives the US dollars that a call of a model cost, or `None` if it cannot tell."""
+
+_FIGURES = ("input", "cached", "output", "cost", "cache_write", "cache_write_1h")
 
 
 def reported_cost(model: str | None, usage: Usage) -> float | None:
@@ -32,24 +33,26 @@ class ModelCall(msgspec.Struct, gc=False):
         """A rate may depend on the size of a prompt, so many calls are priced by their mean."""
         if (usage := self.usage) is None or usage.cost is not None:
             return usage.cost if usage else None
-        mean = price(self.model, Usage(*(tokens and round(tokens / self.count) for tokens in astuple(usage))))
+        means = {name: round(tokens / self.count) for name in _FIGURES if (tokens := getattr(usage, name))}
+        mean = price(self.model, replace(usage, **means))
         return mean and mean * self.count
 
 
 def summed(calls: Sequence[ModelCall]) -> list[ModelCall]:
-    """Gives one total for each model, apart from that of its calls for which other figures are known."""
-    groups: dict[tuple[str | None, tuple[bool, ...]], list[tuple[Any, ...]]] = {}
+    """Gives one total for each model and provider, apart from that of its calls for which other figures are known."""
+    groups: dict[Hashable, list[ModelCall]] = {}
     for call in calls:
-        figures = astuple(call.usage) if call.usage else ()
-        known = tuple([figure is not None for figure in figures])
-        groups.setdefault((call.model, known), []).append((call.seconds, call.count, *figures))
-    return [_total(model, rows) for (model, _), rows in groups.items()]
+        used = call.usage
+        kind = used and (used.provider, used.response_model, *[getattr(used, name) is None for name in _FIGURES])
+        groups.setdefault((call.model, kind), []).append(call)
+    return [_total(group) for group in groups.values()]
 
 
-def _total(model: str | None, rows: list[tuple[Any, ...]]) -> ModelCall:
-    sums: list[Any] = [None if column[0] is None else sum(column) for column in zip(*rows, strict=True)]
-    seconds, count, *figures = sums
-    return ModelCall(model, Usage(*figures) if figures else None, seconds, count)
+def _total(calls: list[ModelCall]) -> ModelCall:
+    if (usage := calls[0].usage) is not None:
+        known = [name for name in _FIGURES if getattr(usage, name) is not None]
+        usage = replace(usage, **{name: sum(getattr(call.usage, name) for call in calls) for name in known})
+    return ModelCall(calls[0].model, usage, sum(call.seconds for call in calls), sum(call.count for call in calls))
 
 
 class Source(msgspec.Struct, eq=False, gc=False):

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.facts import Call, Message, ModelReply, ModelRequest, Prompt
+from otel_loop_guard.dialects.facts import Call, Message, ModelInput, ModelReply, ModelRequest, Prompt
 from otel_loop_guard.dialects.genai_events import input_from
 from otel_loop_guard.runs.tree.node import MOST_ANCESTORS, NOTHING, Key, Node
 
@@ -76,10 +76,12 @@ def _give_to_spans(messages: Iterable[Node]) -> None:
         span, message, node.fact = node.parent, node.fact, NOTHING
         if span is None or type(span.fact) is not ModelReply or type(message) is not Message:
             continue
+        if type(span.input) is ModelInput and span.input.ending is not None:  # The span has the messages itself.
+            continue
         span.hint = node.hint
         if message.written:
             inputs[span].append(message.written)
-        else:
+        if message.output.requested is not None:
             span.fact = replace(span.fact, output=message.output)
             span.step, span.excerpt = span.step or node.step, span.excerpt or node.excerpt
     for span, written in inputs.items():
