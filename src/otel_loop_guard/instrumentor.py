@@ -1,16 +1,16 @@
 """Attaches the processor to every SDK tracer provider, with no change to the application."""
 
-import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from otel_loop_guard.config import Settings
+from otel_loop_guard.live.patching import AfterEachCall
 from otel_loop_guard.live.sampling import UnsampledRecording
 from otel_loop_guard.live.view import processors_in, processors_of
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
@@ -91,10 +91,8 @@ class _Installation:
         self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
         self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self._removed = False
-        self._originals = {name: getattr(TracerProvider, name) for name in _PATCHED}
-        self._wrappers = {name: self._wrap(method) for name, method in self._originals.items()}
-        for name, wrapper in self._wrappers.items():
-            setattr(TracerProvider, name, wrapper)
+        # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.
+        self._patches = {name: AfterEachCall(TracerProvider, name, self._attach) for name in _PATCHED}
         for provider in (given_provider, trace.get_tracer_provider()):
             provider = getattr(provider, "provider", provider)  # Logfire's proxy
             if isinstance(provider, TracerProvider):
@@ -102,24 +100,13 @@ class _Installation:
 
     def remove(self) -> None:
         self._removed = True
-        for name, wrapper in self._wrappers.items():
-            if getattr(TracerProvider, name) is wrapper:  # Otherwise someone has wrapped ours, which is now inert.
-                setattr(TracerProvider, name, self._originals[name])
+        for patch in self._patches.values():
+            patch.remove()
         if self._unsampled is not None:
             self._unsampled.stop()
         for attachment in self._attachments.values():
             attachment.connect(False)
         self._processor.shutdown()
-
-    def _wrap(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.
-        @functools.wraps(method)
-        def wrapper(provider: TracerProvider, *args: Any, **kwargs: Any) -> Any:
-            result = method(provider, *args, **kwargs)
-            self._attach(provider, result)
-            return result
-
-        return wrapper
 
     def _attach(self, provider: TracerProvider, tracer: object = None) -> None:
         try:
@@ -137,7 +124,7 @@ class _Installation:
             present = (attachment,)
         if attachment is None or attachment not in present:
             attachment = self._attachments[provider] = _Attachment(self._processor)
-            self._originals["add_span_processor"](provider, attachment)
+            self._patches["add_span_processor"].original(provider, attachment)
         # A processor that the application adds itself takes the place of ours.
         wanted = not any(isinstance(processor, LoopGuardSpanProcessor) for processor in present)
         if attachment.connected is not wanted:

@@ -3,11 +3,11 @@
 import weakref
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
+from time import monotonic, time_ns
 from typing import Any, Unpack
 
 from opentelemetry.context import Context
-from opentelemetry.metrics import MeterProvider
+from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_loop_guard.config import Options, Settings
@@ -18,7 +18,8 @@ from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
 from otel_loop_guard.live.view import key_of, record_of
 from otel_loop_guard.runs.calls.claims import Claim, Claims
 from otel_loop_guard.runs.calls.ledger import MCP_PREFIX
-from otel_loop_guard.runs.events import Evicted, RecordSeen
+from otel_loop_guard.runs.events import Evicted, Listener, RecordSeen
+from otel_loop_guard.runs.threads.guarded import PlacedCall, place_guarded_call
 from otel_loop_guard.runs.threads.traced_run import TracedRun
 from otel_loop_guard.runs.tracker import STEPS, Tracker
 from otel_loop_guard.runs.upkeep import expiry
@@ -37,6 +38,8 @@ class LoopGuardSpanProcessor(SpanProcessor):
     It only observes: nothing that it does raises into the application. `on_decision` is given every decision, `OK`
     too, on the thread that ended the span. The providers default to the global ones.
     """
+
+    _listener: Listener | None = None
 
     def __init__(
         self,
@@ -61,7 +64,8 @@ class LoopGuardSpanProcessor(SpanProcessor):
         settings, reporter = self._settings, self._reporter
         reporter.forget_notices()
         self._lock = RunLock(reporter)
-        self._tracker = Tracker(settings, reporter.on_event, reporter.price)
+        self._tracker = Tracker(settings, self._listener or reporter.on_event, reporter.price)
+        self._tracker.shared.later = reporter.send_later
         self._reader = self._tracker.shared.reader
         self._spans = OpenSpans(self._reader, settings.max_runs, partial(reporter.on_event, Evicted("spans")))
         reporter.watch(self._tracker.table)
@@ -133,6 +137,27 @@ class LoopGuardSpanProcessor(SpanProcessor):
         if notices:
             self._reporter.deliver(notices, partial(mark_trace, own, span))
 
+    def _has(self, span: Span) -> bool:
+        return key_of(span) in self._spans.nodes
+
+    def _place_call(self, span: Span, tool: str, since: int, opens: bool) -> PlacedCall | None:
+        """Places a guarded call that is about to be made under this span. If it `opens`, the call is given a run."""
+        runs, found = self._tracker.table, list[PlacedCall]()
+        current = self._spans.nodes.get(key_of(span)) or self._spans.start(span)
+        current.resource = record_of(span).resource
+
+        def place() -> None:
+            placed = place_guarded_call(runs, current, tool, time_ns(), since)
+            if placed.run is not None:
+                runs.touch(placed.run, monotonic())
+                runs.set_spare(placed.run, False)
+            elif opens and not placed.is_helper:
+                placed = placed._replace(run=runs.enter(None, placed.node, placed.place, monotonic()))
+            found.append(placed)
+
+        self._lock.do_and_deliver(place)
+        return found[0] if found else None
+
     def _claim(self, claim: Claim) -> None:
         ledger = self._tracker.shared.ledger
         ledger.claims = ledger.claims or Claims()
@@ -151,3 +176,12 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def _end_runs(self) -> None:
         self._reporter.deliver(self._lock.do(self._tracker.table.end_all) or ())
+
+
+class SilentProcessor(LoopGuardSpanProcessor):
+    """Groups and judges spans for this package's own use, and tells nobody but its listener."""
+
+    def __init__(self, listener: Listener = lambda event: None, **options: Unpack[Options]) -> None:
+        self._listener, self.added_at = listener, time_ns()
+        super().__init__(meter_provider=NoOpMeterProvider(), **options)
+        del watching[id(self)]

@@ -2,23 +2,21 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
-from typing import Any, ClassVar, Unpack
+from typing import Unpack
 
-from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.trace import Span, Tracer
 
 from otel_loop_guard.config import Options
 from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.dialects.record import UNNAMED
+from otel_loop_guard.live.patching import AfterEachCall
 from otel_loop_guard.live.view import key_of
-from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
+from otel_loop_guard.processor import SilentProcessor
 from otel_loop_guard.runs import events
 from otel_loop_guard.runs.blind_spots import BlindSpot
 from otel_loop_guard.runs.judging.run import Run
-from otel_loop_guard.runs.tracker import Tracker
 from otel_loop_guard.runs.tree.node import Key
 
 __all__ = ["expect_no_loops"]
@@ -43,10 +41,7 @@ class _Expectation(AbstractContextManager[None]):
 
     def __enter__(self) -> None:
         self._account, self._open = _Account(), set[Key]()
-        meters = MeterProvider(shutdown_on_exit=False)
-        self._processor = processor = LoopGuardSpanProcessor(meter_provider=meters, **self._options)
-        del watching[id(processor)]  # Enforcers are not to work with it, and it reports to nobody else.
-        processor._tracker = Tracker(processor._settings, self._account.on_event)
+        self._processor = SilentProcessor(self._account.on_event, **self._options)
         _entered.set((*_entered.get(), self))
         _SpanHooks.add(self)
 
@@ -88,20 +83,17 @@ class _SpanHooks:
 
     _lock = threading.Lock()
     _expectations: tuple[_Expectation, ...] = ()
-    _originals: ClassVar[dict[tuple[type, str], Any]] = {}
+    _patches: tuple[AfterEachCall, ...] = ()
 
     @classmethod
     def add(cls, expectation: _Expectation) -> None:
-        hooks: dict[Any, Any] = {
-            (Span, "start"): cls._started,
-            (Span, "end"): cls._ended,
-            (Tracer, "start_span"): cls._sampled,
-        }
         with cls._lock:
             if not cls._expectations:
-                for (owner, name), hook in hooks.items():
-                    cls._originals[owner, name] = method = getattr(owner, name)
-                    setattr(owner, name, _followed_by(hook, method))
+                cls._patches = (
+                    AfterEachCall(Span, "start", cls._started),
+                    AfterEachCall(Span, "end", cls._ended),
+                    AfterEachCall(Tracer, "start_span", cls._sampled),
+                )
             cls._expectations += (expectation,)
 
     @classmethod
@@ -109,8 +101,8 @@ class _SpanHooks:
         with cls._lock:
             cls._expectations = tuple(other for other in cls._expectations if other is not expectation)
             if not cls._expectations:
-                for (owner, name), method in cls._originals.items():
-                    setattr(owner, name, method)
+                for patch in cls._patches:
+                    patch.remove()
 
     @classmethod
     def _around(cls) -> tuple[_Expectation, ...]:
@@ -131,14 +123,6 @@ class _SpanHooks:
     def _sampled(cls, tracer: Tracer, span: object) -> None:
         for expectation in () if isinstance(span, Span) else cls._around():
             expectation._account.dropped += 1
-
-
-def _followed_by(hook: Callable[[Any, Any], None], method: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(self: object, *args: Any, **kwargs: Any) -> Any:
-        hook(self, result := method(self, *args, **kwargs))
-        return result
-
-    return wrapper
 
 
 class _Account:

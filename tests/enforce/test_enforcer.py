@@ -1,6 +1,7 @@
 import asyncio
 import inspect
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,7 +10,7 @@ from opentelemetry.trace import use_span
 
 from otel_loop_guard import Code, Enforcer, LoopDetected
 from tests.enforce.stacks.script import NOTHING, NOTICE, World
-from tests.support.rig import Rig
+from tests.support.rig import Rig, wait_until
 
 
 @pytest.fixture
@@ -120,14 +121,113 @@ def test_fifty_threads_share_one_enforcer(rig, world):
     assert rig.total("loop_guard.loops") == 25
 
 
-def test_a_sub_agent_within_a_guarded_tool_is_a_run_of_its_own(rig, world):
+def test_a_sub_agents_block_within_a_guarded_tool_is_a_run_of_its_own(rig, world):
     enforcer = Enforcer(mode="halt", **rig.providers)
     search, *_ = guarded(enforcer, world)
-    delegate = enforcer.tool(lambda topic: f"{search('config')} {search('config')} {topic}", name="delegate")
+
+    @enforcer.tool
+    @enforcer.run("researcher")
+    def delegate(topic, searches=2):
+        return f"{[search('config') for _ in range(searches)]} {topic}"
+
     with enforcer.run():
         for topic in "abcde":
             delegate(topic)
-    assert rig.total("loop_guard.runs", outcome="clean") == 6
+        with pytest.raises(LoopDetected):
+            delegate("f", searches=3)
+    assert rig.total("loop_guard.runs", outcome="clean", agent="researcher") == 5
+
+
+@pytest.mark.parametrize("mode", ["warn", "block", "halt"])
+def test_a_guarded_helper_of_a_tool_is_neither_blocked_nor_reported(rig, mode, caplog):
+    enforcer = Enforcer(mode=mode, **rig.providers)
+    get_rate = enforcer.tool(lambda currency: 2, name="get_rate")
+    price = enforcer.tool(lambda items: sum(get_rate("EUR") for _ in range(items)), name="price")
+    with enforcer.run():
+        assert price(100) == 200
+    assert (rig.total("loop_guard.tool_calls"), rig.codes()) == (1, [])
+    assert caplog.text.count("'get_rate' was called by other code") == 1
+
+
+def test_gathered_calls_are_one_turn_though_each_returns_at_once():
+    enforcer, made = Enforcer(mode="halt"), []
+
+    @enforcer.tool
+    async def policy():
+        made.append(1)
+        return NOTHING
+
+    async def agent(batch):
+        made.clear()
+        with enforcer.run(), pytest.raises(LoopDetected):
+            for _ in range(9):
+                await asyncio.gather(*(policy() for _ in range(batch)))
+        return len(made)
+
+    assert [asyncio.run(agent(batch)) for batch in (1, 5)] == [3, 11]
+
+
+def test_a_loop_of_similar_calls_is_reported_a_turn_before_it_is_halted():
+    reported, made = [], []
+    enforcer = Enforcer(mode="halt", on_warn=lambda decision: reported.append((decision.evidence, len(made))))
+    search = enforcer.tool(lambda query: made.append(query) or NOTHING * 3, name="search")
+    with enforcer.run(), pytest.raises(LoopDetected):
+        for tries in range(20):
+            search("how do refunds work" + "?" * tries)
+    assert reported == [("similar", len(made) - 1)]
+
+
+def test_blocks_with_one_key_are_one_run(rig, world):
+    enforcer = Enforcer(mode="block", **rig.providers)
+    search, *_ = guarded(enforcer, world)
+
+    def is_made(key):
+        with enforcer.run(key=key):
+            return search("refunds") == NOTHING
+
+    assert [is_made(key) for key in "abaaab"] == [True, True, True, True, False, True]
+    assert all(is_made(None) for _ in range(5))
+    assert rig.total("loop_guard.loops") == 1
+
+
+def test_the_turns_of_a_hand_written_loop_go_on_from_block_to_block():
+    enforcer = Enforcer(mode="halt")
+
+    def call(turn):
+        with enforcer.run(key="client") as run:
+            run.after_call("search", {}, NOTHING, turn=turn)
+
+    for turn in (1, 1, 1, 1, 2):
+        call(turn)
+    with pytest.raises(LoopDetected):
+        call(3)
+
+
+def test_a_halted_key_begins_afresh_once_it_has_been_idle(rig, world):
+    enforcer = Enforcer(mode="halt", idle_timeout=1, **rig.providers)
+    search = enforcer.run(key="client")(guarded(enforcer, world)[0])
+    search("refunds"), search("refunds")
+    for _ in range(2):
+        with pytest.raises(LoopDetected):
+            search("refunds")
+    wait_until(lambda: rig.total("loop_guard.runs", outcome="halted"))
+    assert search("refunds") == NOTHING
+
+
+def test_the_keys_that_have_been_idle_for_longest_are_forgotten(rig, world):
+    enforcer = Enforcer(mode="halt", max_runs=10, **rig.providers)
+    search, *_ = guarded(enforcer, world)
+
+    class Client:
+        pass
+
+    alive = weakref.WeakSet()
+    for _ in range(100):
+        alive.add(client := Client())
+        with enforcer.run(key=client):
+            search("refunds")
+    assert len(alive) == rig.total("loop_guard.run.active") == 10
+    assert rig.total("loop_guard.runs", outcome="clean") == 90
 
 
 def test_with_no_scope_it_says_so_once_and_guards_nothing(rig, world, caplog):

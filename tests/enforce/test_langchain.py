@@ -38,7 +38,10 @@ def turn(query="refunds", result=NOTHING, status="success"):
 
 
 def halts(*messages, **options):
-    return LoopGuardMiddleware(mode="halt", **options).before_model({"messages": list(messages)}, None) is not None
+    """Says whether an agent that is resumed with these messages is halted before its model is asked."""
+    model = GenericFakeChatModel(messages=iter(["Done."]))
+    agent = create_agent(model, middleware=[LoopGuardMiddleware(mode="halt", **options)])
+    return agent.invoke({"messages": list(messages)})["messages"][-1].text.startswith(NOTICE)
 
 
 def test_repeats_trips_at_three_identical_calls_whatever_they_returned():
@@ -72,14 +75,16 @@ def test_results_are_paired_by_id_and_not_by_position():
     assert not halts(*batch(0), *batch(1), *batch(2))
 
 
-def test_warn_fires_as_the_threshold_is_crossed_and_again_once_the_streak_is_rebuilt():
-    warnings, messages, counts = [], [], []
-    middleware = LoopGuardMiddleware(preset="repeats", on_warn=warnings.append)
-    for query in "aaaaabaaaa":
-        messages += turn(query)
-        assert middleware.before_model({"messages": messages}, None) is None
+def test_warn_fires_as_the_threshold_is_crossed_and_again_once_the_streak_is_rebuilt(monkeypatch):
+    warnings, counts, queries = [], [], "aaaaabaaaa"
+
+    def reply(results, prompt):
         counts.append(len(warnings))
-    assert counts == [0, 0, 1, 1, 1, 1, 1, 1, 2, 2]
+        return [("search", {"query": queries[len(results)]})] if len(results) < len(queries) else script.DONE
+
+    monkeypatch.setitem(script.SCRIPTS, "streaks", reply)
+    Stack({"preset": "repeats", "on_warn": warnings.append}).run("streaks")
+    assert counts[1:] == [0, 0, 1, 1, 1, 1, 1, 1, 2, 2]
 
 
 def test_fresh_ids_of_content_blocks_hide_nothing():

@@ -1,6 +1,7 @@
 """For any healthy script and any mode, the application gets the results and exceptions that it gets with no guard."""
 
 import asyncio
+import random
 import threading
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ from xml.dom import minidom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from opentelemetry import context as otel_context
 
-from otel_loop_guard import Enforcer
+from otel_loop_guard import Enforcer, LoopDetected
 from tests.enforce.stacks import PACKAGES, script, stack_class
+from tests.grouping.compositions import ARRANGEMENTS, HEALTHY, PARENTS, STUCK, STYLES, Stage
+from tests.support.rig import Rig
 
 MODES = st.sampled_from(["warn", "block", "halt"])
 WORDS = [first + second for first in ("amber", "basil", "cedar") for second in ("dune", "fjord", "grove", "heath")]
@@ -128,3 +132,40 @@ def test_a_guarded_agent_says_and_sees_what_an_unguarded_one_does(adapter, plan,
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(script.SCRIPTS, "generated", reply)
         assert played({"mode": mode}) == played(None)
+
+
+def stopped_calls(arrangement, parent, scripts, chance, processor):
+    """Plays the agents with guarded tools that know their runs only from the spans. Gives the tools that halted."""
+    rig, stopped = Rig(processor=processor), []
+    enforcer = Enforcer(mode="halt", **rig.providers)
+
+    def make_call(tool, result, context):
+        token = otel_context.attach(context)
+        try:
+            assert enforcer.tool(lambda: result, name=tool)() == result
+        except LoopDetected:
+            stopped.append(tool)
+        finally:
+            otel_context.detach(token)
+
+    Stage(rig.provider, chance, make_call).play(arrangement, parent, scripts)
+    assert rig.total("loop_guard.errors", reason="internal") == 0
+    return set(stopped)
+
+
+@pytest.mark.parametrize("processor", [False, True])
+@pytest.mark.parametrize("parent", PARENTS)
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+def test_healthy_agents_are_never_halted_however_they_are_composed(arrangement, parent, processor):
+    for seed, style in enumerate([*STYLES, *[None] * 8]):
+        chance = random.Random(f"{arrangement} {parent} {seed}")
+        scripts = [(style or chance.choice(STYLES), HEALTHY) for _ in range(8)]
+        assert not stopped_calls(arrangement, parent, scripts, chance, processor), (seed, scripts)
+
+
+@pytest.mark.parametrize("processor", [False, True])
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+def test_among_healthy_agents_that_share_a_span_only_the_stuck_one_is_halted(arrangement, style, processor):
+    scripts = [(style, HEALTHY)] * 3 + [(style, STUCK)] + [(style, HEALTHY)] * 3
+    assert stopped_calls(arrangement, "open", scripts, random.Random(arrangement), processor) == {"search"}

@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from tests.enforce.stacks.script import DONE, NOTHING, NOTICE, World
+from tests.support.process import program
 from tests.support.programs import need_module
 from tests.support.rig import Rig
 
@@ -329,3 +330,73 @@ def test_a_context_that_cannot_be_hashed_goes_unguarded_and_unharmed():
         pass
 
     assert run(Stack({"mode": "halt"}).agent, "twice", context=Context(None)).final_output.startswith(DONE)
+
+
+class Searching(agents.Model):
+    """Each turn may use the hosted web search, and then makes one call. The eighth answers."""
+
+    def __init__(self, tool, searches):
+        self.tool, self.searches, self.turns = tool, searches, 0
+
+    async def get_response(self, *args, **kwargs):
+        self.turns += 1
+        if self.turns == 8:
+            return await following(DONE).get_response(*args, **kwargs)
+        action = {"type": "search", "query": f"topic {self.turns}"}
+        search = responses.ResponseFunctionWebSearch(id="ws", type="web_search_call", status="completed", action=action)
+        call = responses.ResponseFunctionToolCall(
+            type="function_call", call_id=next(_ids), name=self.tool, arguments="{}"
+        )
+        return agents.ModelResponse([search, call] if self.searches else [call], agents.Usage(), None)
+
+    def stream_response(self, *args, **kwargs):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("searches", [False, True])
+@pytest.mark.parametrize("tool", ["transfer_to_front", "check"])
+def test_a_hosted_tool_may_have_been_progress(tool, searches):
+    front, billing = desks([TO_BILLING], [], [agents.function_tool(lambda: NOTHING, name_override="check")])
+    billing.model = Searching(tool, searches)
+    for agent in (front, billing):
+        guard_agent(agent, mode="halt")
+    assert run(front).final_output.startswith(NOTICE) is not searches
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del agents.run.run_single_turn",
+        "agent_bindings.AgentBindings = dataclasses.make_dataclass('AgentBindings', ['public_agent', 'running_agent'])",
+        "tool_execution._execute_tool_input_guardrails = lambda tool_context: None",
+    ],
+)
+def test_an_sdk_that_cannot_be_enforced_on_is_refused_at_set_up(change):
+    printed = program(f"""
+        import dataclasses, agents
+        from agents.run_internal import agent_bindings, tool_execution
+        from otel_loop_guard.enforce.openai_agents import guard_agent
+        {change}
+        agent = agents.Agent(name="assistant")
+        try:
+            guard_agent(agent, mode="halt")
+        except RuntimeError as error:
+            print(agent.hooks, error)
+        guard_agent(agent, mode="warn")
+    """)
+    assert printed.stdout.startswith("None openai-agents ")
+
+
+@pytest.mark.parametrize("fault", ["raises", "is passed by"])
+def test_a_halt_that_fails_later_is_logged_and_counted(fault, monkeypatch, caplog):
+    rig = Rig(processor=False)
+    check = agents.function_tool(lambda: NOTHING, name_override="check")
+    agent = agents.Agent(name="assistant", model=following(*[("check", {})] * 5, DONE), tools=[check])
+    guard_agent(agent, mode="halt", **rig.providers)
+    if fault == "raises":
+        monkeypatch.delattr("otel_loop_guard.enforce.openai_internals._LastMessage")
+    else:
+        monkeypatch.setattr("agents.run.run_single_turn", agents.run.run_single_turn.__wrapped__)
+    assert run(agent).final_output == DONE
+    assert rig.total("loop_guard.errors", reason="internal") > 0
+    assert "contained an error" in caplog.text

@@ -1,5 +1,6 @@
 """Calls that are in no `with enforcer.run()` block, and how an enforcer and a processor share the counting."""
 
+import json
 import time
 from contextlib import nullcontext, suppress
 
@@ -91,6 +92,65 @@ def test_an_agent_stays_halted_though_the_exception_is_swallowed_and_the_run_exp
     assert len(made) == calls
     with rig.agent():
         assert policy() == NOTHING
+
+
+@pytest.mark.parametrize(("processor", "in_block"), [(False, False), (True, False), (True, True)])
+def test_a_batch_is_one_turn_from_the_first_run_of_a_process(processor, in_block):
+    rig = Rig(processor=processor)
+    made, enforcer = [], Enforcer(mode="halt", **rig.providers)
+    policy = enforcer.tool(lambda: made.append(1) or NOTHING, name="policy")
+    with rig.agent(), enforcer.run() if in_block else nullcontext(), pytest.raises(LoopDetected):
+        for _ in range(9):
+            rig.model()
+            for _ in range(4):
+                policy()
+    assert len(made) == 9
+
+
+@pytest.mark.parametrize("outer_has_span", [False, True])
+def test_a_tool_that_the_model_did_not_ask_for_is_not_judged(rig, outer_has_span, caplog):
+    policy, made = guarded_policy(rig)
+    asking = json.dumps([{"role": "assistant", "parts": [{"type": "tool_call", "id": "a", "name": "price"}]}])
+    with rig.agent():
+        policy()
+        for _ in range(6):
+            attributes = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": asking}
+            rig.tracer.start_span("chat", attributes=attributes).end()
+            with use_span(rig.start_tool("price", result=None), end_on_exit=True) if outer_has_span else nullcontext():
+                policy(), policy(), policy(), policy()
+    assert len(made) == 25
+    assert caplog.text.count("was called by other code") == 1
+
+
+def test_an_agent_span_within_a_guarded_tool_is_a_run_that_can_be_halted(rig):
+    made, enforcer = [], Enforcer(mode="halt", **rig.providers)
+    policy = enforcer.tool(lambda: made.append(1) or NOTHING, name="policy")
+
+    @enforcer.tool
+    def delegate():
+        with rig.agent("researcher"):
+            for _ in range(9):
+                rig.model()
+                policy()
+
+    with rig.agent(), pytest.raises(LoopDetected) as halt:
+        delegate()
+    assert (len(made), halt.value.decision.agent) == (3, "researcher")
+
+
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_an_enforcer_takes_nothing_off_the_events(is_guarded):
+    rig, enforcer = Rig(), Enforcer()
+    search = enforcer.tool(lambda: NOTHING, name="search") if is_guarded else lambda: NOTHING
+    expected = {"gen_ai.conversation.id": "thread-1", "user.id": "ada", "gen_ai.agent.name": "assistant"}
+    attributes = {"gen_ai.operation.name": "invoke_agent", **expected}
+    with rig.tracer.start_as_current_span("agent", attributes=attributes), enforcer.run():
+        for _ in range(4):
+            rig.model()
+            with use_span(rig.start_tool(result=NOTHING), end_on_exit=True):
+                search()
+    events = rig.events() + rig.events("loop_guard.run")
+    assert [{name: event.attributes.get(name) for name in expected} for event in events] == [expected] * 2
 
 
 def test_a_run_does_not_expire_during_a_slow_call():

@@ -42,7 +42,9 @@ STYLES = [
 
 
 class Stage:
-    def __init__(self, provider, chance):
+    def __init__(self, provider, chance, make_call=lambda tool, result, context: None):
+        """`make_call` stands for the body of each tool, and is given the context in which that runs."""
+        self.make_call = make_call
         self.tracer, self.chance, self.now = provider.get_tracer("app"), chance, START
         self.calls = 0
 
@@ -90,9 +92,12 @@ class Stage:
                 call = {"name": tool, "call.id": call_id, "call.arguments": "{}", "call.result": result}
                 attributes = {f"gen_ai.tool.{key}": value for key, value in call.items()}
                 with self.span(tool, context, {"gen_ai.operation.name": "execute_tool", **attributes}) as inside:
+                    self.make_call(tool, result, inside)
                     yield from within_first_call(inside) if within_first_call and not number else [None]
-            elif within_first_call and not number:
-                yield from within_first_call(context)
+            else:
+                self.make_call(tool, result, context)
+                if within_first_call and not number:
+                    yield from within_first_call(context)
             answered = {"type": "tool_call_response", "id": call_id, "response": result}
             history.append({"role": "tool", "parts": [answered]})
         yield from self._chat(style, history, {"type": "text", "content": f"Bring the {item} back."}, context)

@@ -92,6 +92,8 @@ class LoopGuardPlugin(BasePlugin):
                 parts = (llm_response.content and llm_response.content.parts) or ()
                 words = "".join(part.text or "" for part in parts if not part.thought)
                 working.run.model_called(working.model_start, llm_response.model_version, usage, words=words)
+                if llm_response.grounding_metadata or any(part.executable_code for part in parts):
+                    working.run.used_hosted_tool()
 
     async def before_tool_callback(self, *, tool: Any, tool_args: Any, tool_context: Any) -> dict[str, Any] | None:
         with self._enforcement.contained:

@@ -12,6 +12,7 @@ from otel_loop_guard.guard.snapshots import Snapshots
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.guard.values import copied_request, python_answer, signed_request
 from otel_loop_guard.runs.calls.claims import Claim
+from otel_loop_guard.runs.judging.run import RunInfo
 from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.reader import excerpt
 from otel_loop_guard.runs.tree.node import Excerpt
@@ -21,7 +22,7 @@ Request = tuple[Hashable, str, Any]
 
 
 class Call:
-    def __init__(self, policy: Policy, snapshots: Snapshots, request: Request, at: float | None) -> None:
+    def __init__(self, policy: Policy, snapshots: Snapshots, info: RunInfo, request: Request, at: float | None) -> None:
         self.id, self.tool, args = request[0], tool_name(request[1]), request[2]
         self._policy, self._snapshots = policy, snapshots
         # The tool may change its arguments. Only the user's `signature` is shown them as they are.
@@ -30,7 +31,7 @@ class Call:
         self.unanswered = self._asked.call
         self.source = source_now()
         self.source.at = at
-        self.claim = Claim(self.tool, self.source, self.id if isinstance(self.id, str) else None)
+        self.claim = Claim(self.tool, self.source, info, self.id if isinstance(self.id, str) else None)
 
     def answered(self, result: Any, failed: bool, include_content: bool) -> ToolCall:
         source, snapshots = self.source, self._snapshots

@@ -45,7 +45,7 @@ class PlainCall:
 
 
 class ScopedCall(PlainCall):
-    """The guarded calls within this one are a run."""
+    """The code of this call runs within a scope."""
 
     def __init__(self, scopes: Scopes, scope: Scope) -> None:
         self._scopes, self._scope = scopes, scope
@@ -72,11 +72,11 @@ class ScopedCall(PlainCall):
 
 
 class GuardedCall(ScopedCall):
-    """This is a tool's call, which its run judges. Guarded calls within it are a sub-agent's."""
+    """This is a tool's call, which its run judges."""
 
     def __init__(self, scopes: Scopes, run: EnforcedRun, tool: str, args: dict[str, Any]) -> None:
-        super().__init__(scopes, Scope(run.sub_run))
-        refusal = unless_halted(run.before(self, tool, args))
+        super().__init__(scopes, Scope())
+        refusal = unless_halted(run.before(self, tool, args, may_be_gathered=True))
         self._run, self.refusal = run, refusal and refusal.text
         self._items, self._digest, self._is_text = bytearray(), xxh3_64(), True
 

@@ -4,7 +4,7 @@ import functools
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from opentelemetry import trace
@@ -28,6 +28,7 @@ from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.log import logger
 from otel_loop_guard.telemetry.reporter import Reporter
 
+T = TypeVar("T")
 Callback = Callable[[Decision], object]
 
 _MOST_WARNINGS = 100
@@ -88,10 +89,12 @@ class Enforcement:
         """The copies of a guarded agent share its guard."""
         return self
 
-    def do(self, work: Callable[..., object], *args: Any) -> None:
-        """Does the work under the lock, and then sends what it left to send."""
-        if notices := self._lock.do(work, *args):
+    def do(self, work: Callable[..., T], *args: Any) -> T | None:
+        """Does the work under the lock, and then sends what it left to send. After a fault, the result is `None`."""
+        results: list[T] = []
+        if notices := self._lock.do(lambda: results.append(work(*args))):
             self.reporter.deliver(notices, _mark_current_span)
+        return results[0] if results else None
 
     def end(self, key: Hashable) -> None:
         if key in self.table.runs:
@@ -186,8 +189,8 @@ def current_span() -> Any:
 
 
 def _is_busy(run: Any, quiet: float) -> bool:
-    """A run's key is a weak reference to its `RunState`."""
-    return (state := run.info.key()) is not None and state.running > 0
+    """A run's key is a weak reference to its `EnforcedRun`."""
+    return (enforced := run.info.key()) is not None and enforced.running > 0
 
 
 def _mark_current_span(decision: Decision) -> None:

@@ -2,7 +2,9 @@
 
 import functools
 import sys
-from collections.abc import Callable
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from otel_loop_guard.enforce.content import Parameters
@@ -12,7 +14,7 @@ from otel_loop_guard.enforce.modes import LoopDetected, Mode
 from otel_loop_guard.enforce.pair import GuardedRun
 from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.enforce.scopes import Scope, Scopes
-from otel_loop_guard.enforce.span_scope import SpanScopes
+from otel_loop_guard.enforce.traced_calls import TracedCalls
 from otel_loop_guard.guard.signature import check_tool_name
 
 __all__ = ["Enforcer", "GuardedRun", "LoopDetected"]
@@ -32,7 +34,9 @@ class Enforcer:
     ) -> None:
         self._enforcement = Enforcement(mode, on_warn, options)
         self._scopes = Scopes()
-        self._span_scopes = SpanScopes(self._enforcement)
+        self._traced = TracedCalls(self._enforcement)
+        self._keyed: OrderedDict[Hashable, EnforcedRun] = OrderedDict()
+        """The run whose key has gone unused for longest comes first."""
 
     @overload
     def tool(self, function: F, /, *, name: str | None = None) -> F: ...
@@ -49,9 +53,29 @@ class Enforcer:
         check_tool_name(tool := parameters.function_name if name is None else name)
         return cast(F, guarded(function, functools.partial(self._begin, tool, parameters)))
 
-    def run(self, agent: str | None = None) -> "RunBlock":
-        """One run of one agent: guarded calls in this block, and in tasks started from it, belong to it."""
-        return RunBlock(self._scopes, functools.partial(EnforcedRun, self._enforcement, agent, knows_turns=False))
+    def run(self, agent: str | None = None, *, key: Hashable = None) -> "RunBlock":
+        """One run of one agent: guarded calls in this block, and in tasks started from it, belong to it.
+
+        Blocks with one `key`, such as the id of a tool server's client, are one run until `idle_timeout` passes.
+        """
+        hash(key)  # A key that cannot be hashed is refused here, where the traceback shows it.
+        return RunBlock(self._scopes, functools.partial(self._new_block, agent, key))
+
+    def _new_block(self, agent: str | None, key: Hashable) -> Scope:
+        run = EnforcedRun(self._enforcement, agent, knows_turns=False)
+        keyed = None if key is None else self._enforcement.do(self._keyed_run, (agent, key), run)
+        return self._scopes.new_block(keyed or run, ends_run=keyed is None)
+
+    def _keyed_run(self, key: Hashable, new: EnforcedRun) -> EnforcedRun:
+        """This is called under the lock. A run that is dropped here ends, since nothing else holds it."""
+        settings, now = self._enforcement.settings, time.monotonic()
+        run = self._keyed.pop(key, new)
+        if now - run.last_active >= settings.idle_timeout and not run.running:
+            run = new
+        self._keyed[key] = run
+        if len(self._keyed) > settings.max_runs:
+            self._keyed.popitem(last=False)
+        return run
 
     def _begin(self, tool: str, parameters: Parameters, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PlainCall:
         run = named = None
@@ -62,28 +86,31 @@ class Enforcer:
 
     def _current_run(self, tool: str) -> EnforcedRun | None:
         if (scope := self._scopes.current()) is None:
-            return self._span_scopes.current_run(tool)
+            return self._traced.in_no_scope(tool)
         if self._scopes.is_unclear(scope):
             when = "in a task that one of several interleaved generators started"
             self._enforcement.cannot_guard(tool, when, "Iterate each generator in a task of its own.")
         elif self._scopes.is_outlived(scope):
             when = "in a task that has outlived the run that started it"
             self._enforcement.cannot_guard(tool, when, "Put each of that task's jobs in `with enforcer.run():`.")
+        elif scope.run is None:
+            return self._traced.in_tool(tool, scope.start)
         else:
-            return scope.run
+            return self._traced.in_block(tool, scope.run, scope.start)
         return None
 
 
 class RunBlock:
-    """This is what `Enforcer.run` gives: a context manager, which can also decorate a function. Each use is a run."""
+    """This is what `Enforcer.run` gives: a context manager, which can also decorate a function."""
 
-    def __init__(self, scopes: Scopes, new_run: Callable[[], EnforcedRun]) -> None:
-        self._scopes, self._new_run = scopes, new_run
+    def __init__(self, scopes: Scopes, new_block: Callable[[], Scope]) -> None:
+        self._scopes, self._new_block = scopes, new_block
         self._open: list[Scope] = []
 
     def __enter__(self) -> GuardedRun:
-        self._open.append(scope := self._scopes.new_block(self._new_run))
+        self._open.append(scope := self._new_block())
         self._scopes.enter(scope, sys._getframe(1))
+        assert scope.run is not None
         return GuardedRun(scope.run)
 
     def __exit__(self, *exception: object) -> None:
@@ -95,4 +122,4 @@ class RunBlock:
         self._scopes.end(scope)
 
     def __call__(self, function: F) -> F:
-        return cast(F, guarded(function, lambda *_: ScopedCall(self._scopes, self._scopes.new_block(self._new_run))))
+        return cast(F, guarded(function, lambda *_: ScopedCall(self._scopes, self._new_block())))

@@ -10,16 +10,15 @@ from otel_loop_guard.enforce.enforcement import Enforcement
 from otel_loop_guard.enforce.modes import Intervention
 from otel_loop_guard.guard.decision import Decision, Phase
 from otel_loop_guard.guard.detector import Finding
-from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.events import RunEvent
-from otel_loop_guard.runs.judging.rounds import Delegation
+from otel_loop_guard.runs.judging.rounds import Delegation, words_step
 from otel_loop_guard.runs.judging.run import Run, RunInfo
 from otel_loop_guard.runs.judging.waste import Loop, Source
 
-_FOR_WORDS = {True: Policy({"preset": "balanced"}), False: Policy({"preset": "strict"})}
-"""The user's options and functions for tools are not meant for what a model says."""
+_STRIKES_TO_HALT_ON_LIKENESS = 1
+"""A healthy run may repeat itself in other words for a while, so such a loop must go on after it is reported."""
 
 
 class JudgedRun(Run):
@@ -60,6 +59,12 @@ class JudgedRun(Run):
         self.info.model = model or self.info.model
         self.add_model_call(start or end, end, model, usage)
 
+    def add_unseen_step(self) -> None:
+        self.add_work(None)
+        self.close_turn()
+        self.detector.after_unseen()
+        self._follow(None)
+
     def add_rejected_answer(self, words: str, source: Source) -> Intervention | None:
         known = self.loop
         self.add_answer(self._said(words), None, None, source)
@@ -83,11 +88,16 @@ class JudgedRun(Run):
 
     def halt_if_due(self) -> Intervention | None:
         mode, decision = self._enforcement.mode, self._over_budget
-        if self.loop and (mode == "halt" or self._strikes > self._enforcement.settings.max_blocks):
+        if self.loop and self._strikes >= self._strikes_to_halt(self.loop):
             decision = decision or self.loop.decision
         if decision is not None and mode != "warn" and not self.halted:
             self.halt, self.halted = self._counted(Intervention("halt", decision)), True
         return self.halt
+
+    def _strikes_to_halt(self, loop: Loop) -> int:
+        if self._enforcement.mode != "halt":
+            return self._enforcement.settings.max_blocks + 1
+        return _STRIKES_TO_HALT_ON_LIKENESS if loop.decision.evidence == "similar" else 0
 
     def _record(self, call: ToolCall, source: Source, turn: Hashable) -> Finding | None:
         """Gives what the rules found, if the call went on with a loop that was already known."""
@@ -99,8 +109,7 @@ class JudgedRun(Run):
         return finding if known is not None else None
 
     def _said(self, words: Any) -> ToolCall:
-        policy = _FOR_WORDS[self.policy.balanced]
-        return recorded_call(policy, policy.for_tool(self.info.model or "model"), "{}", words, False, level="model")
+        return words_step(self.policy, self.info.model or "model", "{}", words)
 
     def _after_round(self, known: Loop | None, source: Source) -> Intervention | None:
         self._has_struck = False

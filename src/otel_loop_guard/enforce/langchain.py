@@ -40,8 +40,6 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
         super().__init__()
         self._enforcement = Enforcement(mode, on_warn, options)
         self._runs: weakref.WeakKeyDictionary[object, dict[str, EnforcedRun]] = weakref.WeakKeyDictionary()
-        # These serve graphs that are built by hand. On the class, they would each add a step to every turn.
-        vars(self).update(before_model=self._before_model, abefore_model=self._abefore_model)
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         run, start = self._end_turn(request.state, request.runtime), time.time_ns()
@@ -67,24 +65,6 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
             return await handler(request)
         return _refusal(run, request) or _after(run, request, await handler(request))
 
-    def _before_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        """A graph that calls only this shows the guard nothing but its messages, so no run is kept.
-
-        `create_agent` calls it as well if an instrumentation has wrapped the hooks of the base class.
-        """
-        if _graph().node == f"{self.name}.before_model":
-            return None
-        run = EnforcedRun(self._enforcement, _graph().agent)
-        with run.contained:
-            transcript.catch_up(run, state["messages"], is_nested=bool(_graph().path), has_watched=False)
-            transcript.add_newest_results(run, state["messages"])
-        halt = run.end_turn()
-        run.discard()
-        return None if halt is None else {"jump_to": "end", "messages": [AIMessage(halt.text)]}
-
-    async def _abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return self._before_model(state, runtime)
-
     def _end_turn(self, state: Any, runtime: Any) -> EnforcedRun | None:
         """The messages may have gone another way than the run did, as when a graph starts the agent again."""
         with self._enforcement.contained:
@@ -103,6 +83,8 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
             if run is not None and message is not None:
                 model = message.response_metadata.get("model_name")
                 run.model_called(start, model, _usage(message), transcript.requests(message))
+                if transcript.used_hosted_tool(message):
+                    run.used_hosted_tool()
                 if not message.tool_calls or response.structured_response is not None:
                     self._end(run, request.runtime)
         return response
@@ -124,7 +106,7 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
             runs, (path, agent, *_) = self._runs_of(runtime), _graph()
             if path not in runs:
                 run = EnforcedRun(self._enforcement, agent)
-                transcript.catch_up(run, state["messages"], is_nested=bool(path), has_watched=True)
+                transcript.catch_up(run, state["messages"], is_nested=bool(path))
                 runs.setdefault(path, run)  # The calls of a batch run in threads.
             return runs[path]
         return None
@@ -138,7 +120,6 @@ class _Graph(NamedTuple):
     path: str = ""
     """This is the path to the agent within the graphs around it."""
     agent: str | None = None
-    node: str | None = None
     is_running: bool = False
 
 
@@ -147,7 +128,7 @@ def _graph() -> _Graph:
         config = get_config()
         path = config.get("configurable", {}).get("checkpoint_ns", "").rpartition("|")[0]
         metadata = config.get("metadata", {})
-        return _Graph(path, metadata.get("lc_agent_name"), metadata.get("langgraph_node"), True)
+        return _Graph(path, metadata.get("lc_agent_name"), True)
     return _Graph()
 
 

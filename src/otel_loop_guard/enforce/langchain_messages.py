@@ -15,6 +15,12 @@ def requests(message: AIMessage) -> list[Request]:
     return [(call["id"], call["name"], call["args"]) for call in calls]
 
 
+def used_hosted_tool(message: AIMessage) -> bool:
+    if isinstance(message.content, str):
+        return False
+    return any(block["type"] == "server_tool_call" for block in message.content_blocks)
+
+
 def goes_on(run: EnforcedRun, messages: Sequence[BaseMessage]) -> bool:
     """Says whether the messages end with the run's last turn. A user's message ends a run that is not halted."""
     for message in reversed(messages):
@@ -48,21 +54,23 @@ def add_newest_results(run: EnforcedRun, messages: Sequence[BaseMessage]) -> Non
             run.after(message.tool_call_id, result(message), message.status == "error")
 
 
-def catch_up(run: EnforcedRun, messages: Sequence[BaseMessage], is_nested: bool, has_watched: bool) -> None:
+def catch_up(run: EnforcedRun, messages: Sequence[BaseMessage], is_nested: bool) -> None:
     """Takes a new run through the calls that its agent has already made. They were reported when they were made.
 
-    The newest results may not have been. If the middleware `has_watched` the calls, those can only be the errors, such
-    as a person's refusal. They are left for `add_newest_results`.
+    The newest results may not have been, if they are errors such as a person's refusal. Those are left for
+    `add_newest_results`.
     """
     turns = _own_turns(messages, run.agent, is_nested)
     with run.unreported():
         for asking, answers in turns:
             run.end_turn()
             run.expect(requests(asking))
+            if used_hosted_tool(asking):
+                run.used_hosted_tool()
             is_newest = bool(answers) and answers[-1] is messages[-1]
             for answer in answers:
                 failed = answer.status == "error"
-                if not is_newest or (has_watched and (not failed or answer.text.startswith(NOTICE))):
+                if not is_newest or not failed or answer.text.startswith(NOTICE):
                     run.after(answer.tool_call_id, result(answer), failed)
 
 

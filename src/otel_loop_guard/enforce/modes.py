@@ -3,7 +3,7 @@
 - `warn` does nothing.
 - `block` refuses a call that the rules refuse, and adds the suggestion to a call that runs in a loop and brings nothing
   new. A turn with either is a strike, and one strike more than `max_blocks` halts. A loop's end wipes its strikes.
-- `halt` halts at the first loop.
+- `halt` halts a loop of exact repeats at once. A loop of calls that are only similar halts at its first strike.
 
 Under `block` and `halt`, a call past the budget halts.
 """

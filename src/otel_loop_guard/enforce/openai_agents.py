@@ -37,14 +37,16 @@ def guard_agent(
     """Guards the agent in place, and returns it. It takes the arguments of `Enforcer`.
 
     Call it once the agent has its hooks, and for each agent that it hands off to. The output of a halted run
-    is a string that says why, whatever the agent's `output_type`.
+    is a string that says why, whatever the agent's `output_type`. It raises `RuntimeError` if the mode cannot be
+    enforced on this release of the SDK.
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard_agent takes an agents.Agent, not {type(agent).__name__}")
     own = agent.hooks.own if isinstance(agent.hooks, _Hooks) else agent.hooks
-    agent.hooks = _Hooks(Enforcement(mode, on_warn, options), own or agents.AgentHooks())
+    enforcement = Enforcement(mode, on_warn, options)
     if mode != "warn":
-        openai_internals.install()
+        openai_internals.install(enforcement)
+    agent.hooks = _Hooks(enforcement, own or agents.AgentHooks())
     return agent
 
 
@@ -72,6 +74,8 @@ class _Hooks(agents.AgentHooks[Any]):
         with self._enforcement.contained:
             invocation = Invocation.of_turn(context, agent) or Invocation.of(context)
             if (run := invocation.begin_turn(agent, self._enforcement)) is not None:
+                if run.halt is not None:
+                    raise RuntimeError("The SDK began a turn of a halted run without calling the guard's wrapper.")
                 _add_results(run, input_items)
                 run.end_turn()
                 if (text := invocation.take_advice()) is not None:
@@ -82,13 +86,15 @@ class _Hooks(agents.AgentHooks[Any]):
         with self._enforcement.contained:
             invocation, used = Invocation.of(context), response.usage
             calls: list[Any] = [item for item in response.output if item.type.endswith("_call")]
-            requests = [_request(call) for call in calls if hasattr(call, "call_id")]
+            requests = [_request(call) for call in calls if getattr(call, "call_id", None) is not None]
             start = invocation.end_model_call([call_id for call_id, _, _ in requests]) or time.time_ns()
             if (run := invocation.run) is not None:
                 model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
                 usage = Usage(used.input_tokens, used.input_tokens_details.cached_tokens, used.output_tokens)
                 words = "".join(agents.ItemHelpers.extract_text(item) or "" for item in response.output)
                 run.model_called(start, model, usage, requests, words)
+                if len(requests) < len(calls):  # A hosted call has no `call_id`, since nobody is to answer it.
+                    run.used_hosted_tool()
                 if _may_ask_for_approval(agent, requests):
                     invocation.expect_pause(context, self._enforcement)
                 if run.mode != "warn" and any(call.type != "function_call" for call in calls):
@@ -137,7 +143,7 @@ def _request(call: Any) -> Request:
 
 def _may_ask_for_approval(agent: Agent[Any], requests: list[Request]) -> bool:
     names = {name.rpartition(".")[2] for _, name, _ in requests}
-    if names and any(getattr(server, "_needs_approval_policy", False) for server in agent.mcp_servers):
+    if names and any(getattr(server, "_needs_approval_policy", True) for server in agent.mcp_servers):
         return True
     return any(tool.name in names and getattr(tool, "needs_approval", False) for tool in agent.tools)
 

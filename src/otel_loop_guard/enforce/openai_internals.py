@@ -11,62 +11,90 @@ Every run of the process comes through these wrappers, and they act only on one 
 import copy
 import functools
 import inspect
+import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import agents
+import wrapt
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types import responses
 
+from otel_loop_guard.enforce.enforcement import Enforcement
 from otel_loop_guard.enforce.openai_runs import Invocation
 from otel_loop_guard.enforce.openai_tools import after_function_call, before_function_call
-from otel_loop_guard.telemetry.log import logger
 
+_TOOLS = "agents.run_internal.tool_execution"
 _OF_A_TURN = ("bindings", "context_wrapper", "run_config")
-_TOOLS = "run_internal.tool_execution"
 
 Arguments = dict[str, Any]
 
+_enforcements: weakref.WeakSet[Enforcement] = weakref.WeakSet()
+"""These rely on the wrappers, and are told of a fault in one."""
+
+
+class _Internal(NamedTuple):
+    """This is a function or a class of the SDK, and those of its parameters that the guard reads or sets.
+
+    `before` may change the arguments of each call of a function, and `after` gives its result.
+    """
+
+    module: str
+    name: str
+    parameters: tuple[str, ...]
+    before: Callable[[Arguments], None] | None = None
+    after: Callable[[Arguments, Any], Any] | None = None
+
+
+def install(enforcement: Enforcement) -> None:
+    """Raises `RuntimeError`, and changes nothing, if the SDK lacks something that stopping a run needs."""
+    _wrap_internals()
+    _enforcements.add(enforcement)
+
 
 @functools.cache
-def install() -> None:
-    _wrap("run", "run_single_turn", _OF_A_TURN, before=_halting)
-    _wrap("run_internal.run_loop", "run_single_turn_streamed", _OF_A_TURN, before=_halting)
-    _wrap("run_internal.guardrails", "run_single_output_guardrail", ("agent_output", "context"), before=_sparing)
-    _wrap(_TOOLS, "_execute_tool_input_guardrails", ("tool_context",), after=_refusing)
-    _wrap(_TOOLS, "_execute_tool_output_guardrails", ("tool_context",), after=_suggesting)
+def _wrap_internals() -> None:
+    parameters = {internal: _parameters_of(internal) for internal in _INTERNALS}
+    for internal, names in parameters.items():
+        if internal.before or internal.after:
+            wrapt.wrap_function_wrapper(internal.module, internal.name, functools.partial(_call, internal, names))
 
 
-def _wrap(
-    module_name: str,
-    name: str,
-    needed: tuple[str, ...],
-    before: Callable[[Arguments], None] = lambda arguments: None,
-    after: Callable[[Arguments, Any], Any] = lambda arguments, result: result,
-) -> None:
-    """`before` may change the arguments of each call of the function, and `after` gives its result."""
-    names: list[str] = []
+def _parameters_of(internal: _Internal) -> list[str]:
     with suppress(ImportError, AttributeError):
-        function = getattr(module := import_module(f"agents.{module_name}"), name)
-        names = list(inspect.signature(function).parameters)
-    if not set(needed) <= set(names):
-        logger.warning("This version of openai-agents lacks %s, so loops are reported but may not be stopped.", name)
-        return
+        found = getattr(import_module(internal.module), internal.name)
+        names = [*inspect.signature(found).parameters, *getattr(found, "__dataclass_fields__", ())]
+        if set(internal.parameters) <= set(names) and (inspect.isclass(found) or inspect.iscoroutinefunction(found)):
+            return names
+    raise RuntimeError(
+        f"openai-agents {agents.__version__} has no {internal.module}.{internal.name} with "
+        f"{', '.join(internal.parameters)}, which the modes 'block' and 'halt' need. Upgrade otel-loop-guard, install "
+        "an earlier openai-agents, or use mode='warn'."
+    )
 
-    @functools.wraps(function)
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        kwargs.update(zip(names, args, strict=False))
-        with suppress(Exception):
-            before(kwargs)
-        result = await function(**kwargs)
-        with suppress(Exception):
-            result = after(kwargs, result)
+
+async def _call(internal: _Internal, names: list[str], function: Any, _: object, args: Any, kwargs: Arguments) -> Any:
+    arguments = dict(zip(names, args, strict=False)) | kwargs
+    try:
+        if internal.before:
+            internal.before(arguments)
+    except Exception as error:
+        _report(error)
+    result = await function(**arguments)
+    try:
+        return internal.after(arguments, result) if internal.after else result
+    except Exception as error:
+        _report(error)
         return result
 
-    setattr(module, name, wrapper)
+
+def _report(error: Exception) -> None:
+    """The fault may have hidden whose run it is, so it is counted once in each set of metrics."""
+    for reporter in {each.reporter.instruments: each.reporter for each in list(_enforcements)}.values():
+        reporter.fault("internal", error)
 
 
 def _refusing(call: Arguments, rejection: str | None) -> str | None:
@@ -101,6 +129,23 @@ def _sparing(check: Arguments) -> None:
     if type(output) is str and invocation is not None and invocation.own_words == output:
         passed = agents.GuardrailFunctionOutput(None, tripwire_triggered=False)
         check["guardrail"] = agents.OutputGuardrail(lambda *_: passed, check["guardrail"].get_name())
+
+
+_INTERNALS = (
+    _Internal("agents.run", "run_single_turn", _OF_A_TURN, before=_halting),
+    _Internal("agents.run_internal.run_loop", "run_single_turn_streamed", _OF_A_TURN, before=_halting),
+    _Internal("agents.run_internal.agent_bindings", "AgentBindings", ("public_agent", "execution_agent")),
+    _Internal(
+        "agents.run_internal.guardrails",
+        "run_single_output_guardrail",
+        ("guardrail", "agent_output", "context"),
+        before=_sparing,
+    ),
+    _Internal(_TOOLS, "_execute_tool_input_guardrails", ("tool_context",), after=_refusing),
+    _Internal(_TOOLS, "_execute_tool_output_guardrails", ("tool_context",), after=_suggesting),
+    _Internal(_TOOLS, "_ToolOutputGuardrailExecutionResult", ("output", "is_rejection")),
+    _Internal("agents", "RunContextWrapper", ("_tool_invocations",)),
+)
 
 
 class _LastMessage(agents.Model):

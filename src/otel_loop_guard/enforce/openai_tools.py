@@ -13,7 +13,8 @@ from otel_loop_guard.enforce.modes import suggestion
 from otel_loop_guard.enforce.openai_runs import Invocation
 from otel_loop_guard.enforce.run import EnforcedRun, Request
 
-_FAILED = "An error occurred while running the tool"  # The SDK hands on a failure as this text.
+_FAILED = agents.default_tool_error_function(agents.RunContextWrapper(None), Exception())
+"""The SDK hands on a failure as text that begins like this."""
 
 
 def make_blockable(agent: agents.Agent[Any]) -> None:

@@ -21,7 +21,6 @@ class GuardedRun:
 
     def __init__(self, run: EnforcedRun) -> None:
         self._run = run
-        self._turn: Hashable = None
 
     def before_call(self, tool: str, args: Any, *, turn: Hashable = None, at: float | None = None) -> Decision:
         check_tool_name(tool)
@@ -50,13 +49,13 @@ class GuardedRun:
         return replace(decision, allowed=True) if run.mode == "warn" else decision
 
     def _take_turn(self, turn: Hashable) -> None:
-        if turn != self._turn:
-            self._turn = turn
+        if turn != self._run.named_turn:
+            self._run.named_turn = turn
             self._run.end_turn()
             self._run.knows_turns = turn is not None
 
     def _end_lone_turn(self) -> None:
         """Without a `turn` each call is one, even while an earlier call has had no `after_call`."""
-        if self._turn is None:
+        if self._run.named_turn is None:
             self._run.close_turn()
             unless_halted(self._run.halt)

@@ -84,6 +84,8 @@ class LoopGuardCapability(AbstractCapability[Any]):
             requests = map(_request, response.tool_calls)
             usage = Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens)
             self._run.model_called(self._model_start, response.model_name, usage, requests, response.text or "")
+            if response.native_tool_calls:
+                self._run.used_hosted_tool()
         return response
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:

@@ -5,58 +5,68 @@ in the guard, the call goes through. A run that is let go of without `end` is en
 """
 
 import time
-from collections.abc import Hashable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import UNNAMED, clean_name
 from otel_loop_guard.enforce.calls import Call, Request, source_now, tool_name
-from otel_loop_guard.enforce.enforcement import Enforcement
+from otel_loop_guard.enforce.enforcement import Enforcement, current_span
+from otel_loop_guard.enforce.gathered import GatheredCalls
 from otel_loop_guard.enforce.judged_run import JudgedRun
 from otel_loop_guard.enforce.modes import Intervention, suggestion
-from otel_loop_guard.enforce.state import RunState
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.snapshots import Snapshots
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.calls.claims import ANSWER, HANDOFF, Claim
+from otel_loop_guard.runs.judging.run import RunInfo
 from otel_loop_guard.telemetry.reporter import delivering
 
 __all__ = ["EnforcedRun", "Request"]
+
+T = TypeVar("T")
 
 _MOST_OPEN_CALLS = 4096
 
 
 class EnforcedRun:
-    """Unless it `knows_turns`, which `end_turn` tells it of, the calls that overlap in time are a turn."""
+    """Unless it `knows_turns`, which `end_turn` tells it of, the calls that are made together are a turn.
+
+    What its calls have come to is a `JudgedRun` in the enforcer's table. The table may drop that when it is idle, and
+    the run then goes on afresh.
+    """
 
     def __init__(self, enforcement: Enforcement, agent: str | None = None, knows_turns: bool = True) -> None:
         self.agent, self.mode, self.contained = agent, enforcement.mode, enforcement.contained
         self.knows_turns = knows_turns
         self.snapshots = Snapshots()
+        self.halt: Intervention | None = None
+        """Once this is set it stays set, also after the run has expired or ended."""
+        self.loop: Decision | None = None
+        """This is the decision that flagged the loop that is going on."""
+        self.running = 0
+        """This many calls have been let through and have not come back. Meanwhile the run is not idle."""
         self.advice: str | None = None
         """This is a suggestion that no result could carry."""
         self.requested: set[Hashable] = set()
         """These are the ids of the calls that the model last asked for."""
+        self.named_turn: Hashable = None
+        """This is the last `turn` that a hand-written loop gave."""
         self.handed_off = False
+        self.last_active = time.monotonic()
+        self.model_start = self._start = self._turn = 0
         self._enforcement = enforcement
-        self._state = RunState(enforcement, agent)
         self._open: dict[Hashable, list[Call]] = {}
         self._expected: dict[Hashable, Request] = {}
-        self._turn = self._model_start = self._start = 0
+        self._gathered = GatheredCalls()
         self._words = ""
-
-    @property
-    def halt(self) -> Intervention | None:
-        return self._state.halt
-
-    @property
-    def loop(self) -> Decision | None:
-        return self._state.loop
-
-    def sub_run(self) -> "EnforcedRun":
-        return EnforcedRun(self._enforcement, self.agent, knows_turns=False)
+        self._is_reported = True
+        self._identity: tuple[RunInfo, Policy] | None = None
+        self._key = weakref.ref(self, enforcement.end)
+        hash(self._key)  # A weak reference can be hashed after its object has gone only if it was before.
 
     def model_called(
         self,
@@ -69,8 +79,12 @@ class EnforcedRun:
     ) -> None:
         """`requests` are the calls that it asked for, and `words` what it said."""
         self.expect(requests)
-        self._model_start, self._words, self._start = start, words, self._start or start
-        self._state.do(JudgedRun.model_called, start, end or time.time_ns(), clean_name(model), usage)
+        self.model_start, self._words, self._start = start, words, self._start or start
+        self._do(JudgedRun.model_called, start, end or time.time_ns(), clean_name(model), usage)
+
+    def used_hosted_tool(self) -> None:
+        """Says that the model's provider ran a tool itself, such as a web search. That may have been progress."""
+        self._do(JudgedRun.add_unseen_step)
 
     def expect(self, requests: Iterable[Request]) -> None:
         """A call that is expected is judged by `after` even if `before` was never asked about it."""
@@ -96,7 +110,13 @@ class EnforcedRun:
         return None
 
     def before(
-        self, call_id: Hashable, tool: str, args: Any, at: float | None = None, lets_repeats_run: bool = False
+        self,
+        call_id: Hashable,
+        tool: str,
+        args: Any,
+        at: float | None = None,
+        lets_repeats_run: bool = False,
+        may_be_gathered: bool = False,
     ) -> Intervention | None:
         """If this gives an intervention, the call is not to be made.
 
@@ -107,7 +127,7 @@ class EnforcedRun:
             if (call := self._call((call_id, tool, args), at)) is None:
                 return None
             self._enforcement.claim(call.claim)
-        refusal = self.halt or (self._state.do(self._ask, call, lets_repeats_run) if call else None)
+        refusal = self.halt or (self._do(self._ask, call, lets_repeats_run, may_be_gathered) if call else None)
         if refusal is not None:
             self._expected.pop(call_id, None)
             if call is not None:
@@ -118,9 +138,9 @@ class EnforcedRun:
         """This takes the place of `before` for a call that it is too late to stop."""
         with self.contained:
             if (call := self._call((call_id, tool, args), at)) is not None:
-                if self._state.reported:
+                if self._is_reported:
                     self._enforcement.claim(call.claim)
-                self._state.do(self._let_through, call)
+                self._do(self._let_through, call)
 
     def after(self, call_id: Hashable, result: Any, failed: bool = False) -> Intervention | None:
         """A call that was refused, or that has been answered already, is passed over."""
@@ -139,20 +159,20 @@ class EnforcedRun:
                     "option signature or result_signature.",
                     call.tool,
                 )
-        return self._state.do(self._answer, call, step)
+        return self._do(self._answer, call, step)
 
     def withdraw(self, call_id: Hashable) -> None:
         """This is for a call that is not to be judged, such as one that was put off for a person's approval."""
         self._expected.pop(call_id, None)
         for call in self._open.get(call_id, [])[:1]:
-            self._state.do(self._answer, call, None)
+            self._do(self._answer, call, None)
 
     def answer_rejected(self) -> Intervention | None:
         """Says that the model's last answer was sent back to it."""
         source = source_now()
-        source.start = self._model_start
-        self._enforcement.claim(Claim(ANSWER, source, None, finished=True))
-        return self._state.do(JudgedRun.add_rejected_answer, self._words, source)
+        source.start = self.model_start
+        self._enforcement.claim(Claim(ANSWER, source, self._identify()[0], finished=True))
+        return self._do(JudgedRun.add_rejected_answer, self._words, source)
 
     def hand_off(self, to: str, request: "EnforcedRun", shared: object = None) -> None:
         """Ends the run, and has it judged among the others of its request that passed the work on.
@@ -161,11 +181,12 @@ class EnforcedRun:
         """
         with self.contained:
             self.handed_off, source = True, source_now()
-            self._enforcement.claim(Claim(HANDOFF + (clean_name(self.agent) or UNNAMED), source, None, finished=True))
+            (info := request._identify()[0]).fill_in(self._identify()[0])
+            self._enforcement.claim(Claim(HANDOFF + (clean_name(self.agent) or UNNAMED), source, info, finished=True))
             source.start = self._start or source.end
             said = [to, self._words, [args for _, _, args in self._expected.values()], self.snapshots.digest(shared)]
-            if (ended := self._state.do(JudgedRun.as_delegation, self.snapshots.of_result(said), source)) is not None:
-                request.advice = suggestion(request._state.do(JudgedRun.add_handoff, ended))
+            if (ended := self._do(JudgedRun.as_delegation, self.snapshots.of_result(said), source)) is not None:
+                request.advice = suggestion(request._do(JudgedRun.add_handoff, ended))
         self.end()
 
     def take_advice(self) -> str | None:
@@ -174,8 +195,8 @@ class EnforcedRun:
 
     def close_turn(self) -> None:
         """Has the calls so far judged as a whole turn, though others may still be open."""
-        if self._state.is_open:
-            self._state.do(JudgedRun.close_turn)
+        if self._key in self._enforcement.table.runs:
+            self._do(JudgedRun.close_turn)
 
     def end_turn(self) -> Intervention | None:
         """Says that all the calls of a turn are back, and gives the halt, if the run is halted."""
@@ -186,39 +207,69 @@ class EnforcedRun:
 
     def end(self) -> None:
         self._withdraw_all()
-        self._state.end()
-
-    def discard(self) -> None:
-        self._state.discard()
+        self._enforcement.end(self._key)
 
     @contextmanager
     def unreported(self) -> Iterator[None]:
         """What happens in this block has been reported before. It only brings the run up to date."""
-        self._state.reported = False
+        self._is_reported = False
         try:
             yield
         finally:
-            self._state.reported = True
+            self._is_reported = True
 
     def _withdraw_all(self) -> None:
         for call in [call for calls in [*self._open.values()] for call in calls]:
-            self._state.do(self._answer, call, None)
+            self._do(self._answer, call, None)
 
     def _call(self, request: Request, at: float | None) -> Call | None:
         """Judging the calls that a callback of ours makes could go on for ever."""
-        policy = self._state.policy
+        info, policy = self._identify()
         if delivering.now or policy.for_tool(tool_name(request[1])).ignore:
             return None
-        return Call(policy, self.snapshots, request, at)
+        return Call(policy, self.snapshots, info, request, at)
+
+    def _identify(self) -> tuple[RunInfo, Policy]:
+        """The service and the trace are not looked up until the run has something to judge."""
+        if self._identity is None:
+            resource, agent = self._enforcement.resource(), clean_name(self.agent)
+            span = current_span().get_span_context()
+            info = RunInfo(self._key, resource, agent, span.trace_id, span.span_id, span.trace_flags.sampled)
+            self._identity = info, self._enforcement.settings.policy_for(resource.service, agent)
+        return self._identity
+
+    def _do(self, work: Callable[..., T], *args: Any) -> T | None:
+        """Gives the work the `JudgedRun`, under the lock. After a fault, the result is `None`."""
+        with self.contained:
+            return self._enforcement.do(self._work_on_run, *self._identify(), work, args)
+        return None
 
     # The rest is called under the lock.
 
-    def _ask(self, run: JudgedRun, call: Call, lets_repeats_run: bool) -> Intervention | None:
-        if self.halt is not None:
-            return self.halt
+    def _work_on_run(self, info: RunInfo, policy: Policy, work: Callable[..., T], args: tuple[Any, ...]) -> T:
+        table = self._enforcement.table
+        if not isinstance(run := table.runs.get(self._key), JudgedRun):
+            self._enforcement.add(run := JudgedRun(info, policy, self._enforcement))
+        run.set_reported(self._is_reported)
+        try:
+            result = work(run, *args)
+            self.halt, self.loop = self.halt or run.halt_if_due(), run.loop.decision if run.loop else None
+            return result
+        finally:
+            run.set_reported(True)
+            self.last_active = time.monotonic()
+            table.touch(run, self.last_active)
+
+    def _ask(self, run: JudgedRun, call: Call, lets_repeats_run: bool, may_be_gathered: bool) -> Intervention | None:
+        if may_be_gathered and (batch_start := self._gathered.join(call.source.start)) is not None:
+            call.source.start = batch_start
+        elif may_be_gathered and self._is_between_turns:
+            run.close_turn()
+        if (halt := self.halt or run.halt_if_due()) is not None:
+            return halt
         is_excused = lets_repeats_run and run.loop is None and _looks_only_at_calls(run.policy, call.tool)
-        if self.mode != "warn" and not (is_excused and not run.detector.over_budget(call.tool, self._state.running)):
-            refusal = run.refusal(call.unanswered, call.source, self._label, self._state.running)
+        if self.mode != "warn" and not (is_excused and not run.detector.over_budget(call.tool, self.running)):
+            refusal = run.refusal(call.unanswered, call.source, self._label, self.running)
             if refusal is not None:
                 self._close_turn_if_over(run)
                 return refusal
@@ -227,8 +278,8 @@ class EnforcedRun:
 
     def _let_through(self, run: JudgedRun, call: Call) -> None:
         self._open.setdefault(call.id, []).append(call)
-        self._state.running += 1
-        if self._state.running > _MOST_OPEN_CALLS:
+        self.running += 1
+        if self.running > _MOST_OPEN_CALLS:
             self._answer(run, next(iter(self._open.values()))[0], None)
 
     def _answer(self, run: JudgedRun, call: Call, step: ToolCall | None) -> Intervention | None:
@@ -237,7 +288,7 @@ class EnforcedRun:
         calls.remove(call)
         if not calls:
             del self._open[call.id]
-        self._state.running -= 1
+        self.running -= 1
         call.claim.finish()
         if step is None:
             return None
@@ -246,8 +297,13 @@ class EnforcedRun:
         return intervention if was_halted else run.halt_if_due() or intervention
 
     def _close_turn_if_over(self, run: JudgedRun) -> None:
-        if not (self.knows_turns or self._state.running or self._model_start):
+        if self._is_between_turns and not self._gathered.tasks:
             run.close_turn()
+
+    @property
+    def _is_between_turns(self) -> bool:
+        """No call is under way, and neither an adapter nor a model's span will say when the next turn begins."""
+        return not (self.knows_turns or self.running or self.model_start)
 
     @property
     def _label(self) -> int | None:

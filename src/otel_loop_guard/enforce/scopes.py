@@ -5,13 +5,13 @@ block that a generator has entered is therefore also known by that generator's f
 generator is paused.
 """
 
-import asyncio
 import inspect
 import sys
-from collections.abc import Callable
+import time
 from contextvars import ContextVar
 from types import FrameType
 
+from otel_loop_guard.enforce.gathered import task_id
 from otel_loop_guard.enforce.run import EnforcedRun
 
 _GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -21,9 +21,11 @@ _latest: ContextVar["dict[Scopes, Scope]"] = ContextVar("otel_loop_guard.scopes"
 
 
 class Scope:
-    def __init__(self, new_run: Callable[[], EnforcedRun]) -> None:
-        self._new_run = new_run
-        self._runs: list[EnforcedRun] = []
+    """This is a block, which has a run, or a guarded call, which has none."""
+
+    def __init__(self, run: EnforcedRun | None = None, ends_run: bool = False) -> None:
+        self.run, self.ends_run = run, ends_run
+        self.start = time.time_ns()
         self.ended_at: int | None = None
         """This many blocks had begun when the scope ended."""
         self.outer: Scope | None = None
@@ -31,13 +33,6 @@ class Scope:
         self.previous: Scope | None = None
         """The context gets this one back on leaving. It may be a paused generator's."""
         self.generator: _Generator | None = None
-
-    @property
-    def run(self) -> EnforcedRun:
-        """Most guarded calls have no others within them, and so need no run."""
-        if not self._runs:
-            self._runs.append(self._new_run())  # If two threads do this at once, both get the first.
-        return self._runs[0]
 
     def is_within(self, other: "Scope") -> bool:
         scope: Scope | None = self
@@ -52,7 +47,7 @@ class _Generator:
     def __init__(self, frame: FrameType) -> None:
         self.frame: FrameType | None = frame
         self.is_async = bool(frame.f_code.co_flags & inspect.CO_ASYNC_GENERATOR)
-        self.task = _task_id()
+        self.task = task_id()
         self.has_called = False
         self.is_interleaved = False
         """Another generator's scope was open in the same context."""
@@ -62,7 +57,7 @@ class _Generator:
         """This is for code that is not within the generator's frame, but may have been started from it."""
         if self.frame is None:
             return False
-        return self.task != _task_id() if self.is_async else self.frame.f_back is not None
+        return self.task != task_id() if self.is_async else self.frame.f_back is not None
 
 
 class Scopes:
@@ -72,14 +67,14 @@ class Scopes:
         self._in_generators: dict[FrameType, Scope] = {}
         self._blocks = 0
 
-    def new_block(self, new_run: Callable[[], EnforcedRun]) -> Scope:
+    def new_block(self, run: EnforcedRun, ends_run: bool) -> Scope:
         self._blocks += 1
-        return Scope(new_run)
+        return Scope(run, ends_run)
 
     def end(self, scope: Scope) -> None:
         scope.ended_at = self._blocks
-        for run in scope._runs:
-            run.end()
+        if scope.run is not None and scope.ends_run:
+            scope.run.end()
 
     def enter(self, scope: Scope, frame: FrameType | None = None) -> None:
         """`frame` is that of the `with` statement, if it can be a generator's."""
@@ -153,10 +148,3 @@ def _generator_frame(frame: FrameType | None) -> FrameType | None:
             return frame if is_generator else None
         frame = caller
     return None
-
-
-def _task_id() -> int | None:
-    try:
-        return id(asyncio.current_task())
-    except RuntimeError:
-        return None

@@ -62,6 +62,11 @@ class Detector:
         self._unique += is_new
         return self._preset.after(Entry(step, self.total, at, seconds, source, is_new))
 
+    def after_unseen(self) -> None:
+        """Records a step of which nothing is known, and which may have been progress. It counts as no call."""
+        self._has_open_turn = True
+        self._preset.after(Entry(ToolCall("", None, unknown="absent"), self.total))
+
     def close_turn(self) -> Finding | None:
         """Says that the steps so far are all that the model asked for in this turn."""
         if not self._has_open_turn:

@@ -51,6 +51,9 @@ class Sender:
         self._put_off: deque[Callable[[], object]] = deque(maxlen=_MOST_PUT_OFF)
         self._fault_log = LimitedLog(3, "contained errors")
 
+    def send_later(self, notice: Notice) -> None:
+        self.outbox.append(notice)
+
     def forget_notices(self) -> None:
         """A forked child leaves it to its parent to send what was waiting."""
         self.outbox = []

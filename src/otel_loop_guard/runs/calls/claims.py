@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from otel_loop_guard.dialects.facts import AgentSpan, Call
 from otel_loop_guard.guard.steps import ToolCall
+from otel_loop_guard.runs.judging.run import RunInfo
 from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.tree.node import Node
 
@@ -28,10 +29,14 @@ _CLOCK_SLACK = 10**6
 class Claim:
     """`trace_id` and `span_id` are those of the span that was current, and 0 if there was none."""
 
-    __slots__ = ("call_id", "end", "result", "span_id", "start", "tool", "trace_id")
+    __slots__ = ("call_id", "end", "info", "result", "span_id", "start", "tool", "trace_id")
 
-    def __init__(self, tool: str, source: Source, call_id: str | None, finished: bool = False) -> None:
+    def __init__(
+        self, tool: str, source: Source, info: RunInfo, call_id: str | None = None, finished: bool = False
+    ) -> None:
         self.tool, self.call_id = tool, call_id or None
+        self.info = info
+        """This is whose the enforcer's run is. The span that the claim covers fills in what the enforcer lacks."""
         self.trace_id, self.span_id, self.start = source.trace_id, source.span_id, source.start
         self.end = source.end if finished else None
         self.result: int | None = None
@@ -78,18 +83,18 @@ class Claims:
         if len(self._claims) > _MOST_TOOLS:
             self._claims.popitem(last=False)
 
-    def take_call(self, call: ToolCall, span: Node) -> bool:
+    def take_call(self, call: ToolCall, span: Node, info: RunInfo) -> bool:
         """Says whether an enforcer has counted the call, and uses up its claim.
 
         Like calls that overlap could each cover another's span, so a claim that was made in the span goes first.
         """
-        if self._take(span.trace_id, call.tool, lambda c: c.span_id == span.span_id and c.covers(call, span)):
+        if self._take(span.trace_id, call.tool, info, lambda c: c.span_id == span.span_id and c.covers(call, span)):
             return True
-        return self._take(span.trace_id, call.tool, lambda claim: claim.covers(call, span))
+        return self._take(span.trace_id, call.tool, info, lambda claim: claim.covers(call, span))
 
-    def take_round(self, kind: str, span: Node | Source) -> bool:
+    def take_round(self, kind: str, span: Node | Source, info: RunInfo) -> bool:
         """Does the same for a `HANDOFF` or an `ANSWER`."""
-        return self._take(span.trace_id, kind, lambda claim: claim.overlaps(span))
+        return self._take(span.trace_id, kind, info, lambda claim: claim.overlaps(span))
 
     def sweep(self) -> None:
         oldest = time.time_ns() - _NANOSECONDS_KEPT
@@ -99,9 +104,10 @@ class Claims:
             if not claims:
                 del self._claims[key]
 
-    def _take(self, trace_id: int, tool: str, covers: Callable[[Claim], bool]) -> bool:
+    def _take(self, trace_id: int, tool: str, info: RunInfo, covers: Callable[[Claim], bool]) -> bool:
         for key in (trace_id, tool), (0, tool):
             if (claim := next(filter(covers, reversed(self._claims.get(key, ()))), None)) is not None:
+                claim.info.fill_in(info)
                 self._claims[key].remove(claim)
                 if not self._claims[key]:
                     del self._claims[key]

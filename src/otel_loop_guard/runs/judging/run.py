@@ -47,6 +47,16 @@ class RunInfo(msgspec.Struct, gc=False):
     conversation: str | None = None
     user: str | None = None
 
+    def fill_in(self, other: "RunInfo") -> None:
+        """Takes what is missing from another view of the same run. The labels of its counts so far stay as they are."""
+        self.model = self.model or other.model
+        self.conversation = self.conversation or other.conversation
+        self.user = self.user or other.user
+        if self.resource.service == other.resource.service:
+            self.resource = other.resource
+        if not self.trace_id:
+            self.trace_id, self.span_id, self.sampled = other.trace_id, other.span_id, other.sampled
+
 
 class Run:
     __slots__ = (

@@ -36,7 +36,7 @@ def as_delegation(run: TracedRun, owner: Node) -> Delegation:
     source = Source(owner.trace_id, owner.span_id, owner.start, owner.end, work.seconds, calls=work.calls)
     source.excerpt, source.model_calls = last.node.excerpt if last else None, work.model_calls
     if (claims := run.shared.ledger.claims) is not None:
-        source.enforced = claims.take_round(HANDOFF + agent, owner)
+        source.enforced = claims.take_round(HANDOFF + agent, owner, run.info)
     return Delegation(agent, run.task, work, source, run.handed_off, hint)
 
 

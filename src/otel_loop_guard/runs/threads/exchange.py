@@ -20,6 +20,7 @@ class Exchange:
         "asked",
         "follows_calls",
         "given",
+        "guarded",
         "node",
         "recorded",
         "reply",
@@ -37,6 +38,8 @@ class Exchange:
         self.given = _without_content(given)
         self.recorded: list[tuple[Any, Any]] = []
         """These are the id and the tool of each call that has been seen since."""
+        self.guarded = 0
+        """An enforcer has been asked about this many calls since, which may have no records."""
         self.follows_calls = previous is not None and bool(previous.requested)
         self.unanswered = previous if previous is not None and previous.lacks_calls else None
         """Some calls of that model call are still missing. A second span of this one may show them in its input."""
@@ -71,7 +74,7 @@ class Exchange:
     @property
     def is_answer(self) -> bool:
         """As far as can be told, the model answered, and asked for no tool."""
-        return not (self.requested or self.recorded or self.reply.failed)
+        return not (self.requested or self.recorded or self.guarded or self.reply.failed)
 
     def unrecorded(self, calls: Sequence[Call]) -> list[Call]:
         """Takes the next input's calls. Each span stands for one: that with its id, else one of its tool, else any."""

@@ -21,7 +21,10 @@ from otel_loop_guard.runs.tree.node import Node
 from otel_loop_guard.runs.tree.place import AGENT, MISSING, Place, is_nested, side_by_side
 
 
-def run_of_call(runs: OpenRuns, node: Node, call: Call | Handoff, place: Place) -> TracedRun | None:
+def run_of_call(
+    runs: OpenRuns, node: Node, call: Call | Handoff, place: Place, is_guarded: bool = False
+) -> TracedRun | None:
+    """A call that `is_guarded` is one that an enforcer is asked about, and that has yet to be made."""
     nearby = runs_nearby(runs, node, place)
     if len(nearby) == 1 and place.owner is AGENT:
         return nearby[0]
@@ -32,10 +35,10 @@ def run_of_call(runs: OpenRuns, node: Node, call: Call | Handoff, place: Place) 
         if run.place.key == place.key
         or ((run.is_waiting or run.place.key[0] == node.key[0]) and _may_go_on(run, node, place))
     ]
-    return max((*nearby, *askers), key=lambda run: _fit(run, node, call, run in nearby), default=None)
+    return max((*nearby, *askers), key=lambda run: _fit(run, node, call, run in nearby, is_guarded), default=None)
 
 
-def _fit(run: TracedRun, node: Node, call: Call | Handoff, is_nearby: bool) -> tuple[bool | int, ...]:
+def _fit(run: TracedRun, node: Node, call: Call | Handoff, is_nearby: bool, is_guarded: bool) -> tuple[bool | int, ...]:
     """With no id to go by, a call goes to the nearest run whose model has most recently asked for that tool."""
     asking, is_sibling = run.asking, run.anchor.parent_id == node.parent_id
     has_id = asking is not None and bool(asking.asked_for([call.call_id]))
@@ -43,7 +46,8 @@ def _fit(run: TracedRun, node: Node, call: Call | Handoff, is_nearby: bool) -> t
         return has_id, is_nearby, is_sibling
     names_tool = any(tool == call.tool for _, tool in asking.asked)
     asked_at = asking.node.end if asking.node.end <= node.start else 0
-    return has_id, is_nearby, is_sibling, names_tool, asked_at
+    awaits_it = is_guarded and asking.guarded < (asking.requested or 1)
+    return has_id, is_nearby, is_sibling, names_tool, awaits_it, asked_at
 
 
 def plainly_follows(node: Node, reply: ModelReply, place: Place, nearby: list[TracedRun]) -> bool:

@@ -1,8 +1,8 @@
 """A run that is learnt of from records. It turns their nodes into the run's steps."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from otel_loop_guard.dialects.facts import Call, Handoff, ModelInput, ModelReply
 from otel_loop_guard.dialects.record import clean_name
@@ -34,6 +34,8 @@ class Shared:
     ledger: Ledger
     listener: Listener
     price: Price
+    later: Callable[[Callable[[], object]], object] = lambda work: work()
+    """This is given work that calls out of the package, to do once no lock is held."""
 
 
 class TracedRun(Run):
@@ -42,6 +44,7 @@ class TracedRun(Run):
         "answers_enforced",
         "asked_at",
         "asking",
+        "enforcers",
         "handed_off",
         "has_spans",
         "is_guess",
@@ -101,6 +104,8 @@ class TracedRun(Run):
         self.task_hidden = False
         self.answers_enforced = False
         """An enforcer judges the answers that are sent back to this run's model."""
+        self.enforcers: dict[Hashable, Any] = {}
+        """Each enforcer that takes its runs from the spans keeps its own here, and `end` is called on that."""
         self.unread_answers = 0
         self.unread_hint = ""
         """This says how to record the answers of the agents within this run, if some are unknown."""
@@ -113,7 +118,7 @@ class TracedRun(Run):
     @property
     def is_spare(self) -> bool:
         """It has not shown itself to be an agent's, as a plain chat has not, so it makes room for any run that has."""
-        if self.was_resumed or self.is_paused or self.has_rounds:
+        if self.was_resumed or self.is_paused or self.has_rounds or self.enforcers:
             return False
         is_under_way = (
             self.last is not None and self.last.given.earlier_ending is not None and bool(self.last.requested)
@@ -168,7 +173,7 @@ class TracedRun(Run):
     def end_turn(self, node: Node, given: ModelInput | None) -> None:
         """Judges the calls that waited for this new model call: those in parts, and those that only its input shows."""
         last, claims = self.last, self.shared.ledger.claims
-        if claims is not None and last is not None and claims.take_round(ANSWER, last.node):
+        if claims is not None and last is not None and claims.take_round(ANSWER, last.node, self.info):
             self.enforced = self.answers_enforced = True
         if self.parts is not None and not self.asked_at:
             self._judge_parts(given)
@@ -217,6 +222,8 @@ class TracedRun(Run):
             # Only its history could have tied this model call to the others of its loop.
             self.listener(Unseen(self, BlindSpot("calls", hint=asking.given.hint)))
         super().end()
+        while self.enforcers:
+            self.shared.later(self.enforcers.popitem()[1].end)
 
     def _note_recorded(self, call: Call | Handoff) -> None:
         self.has_spans = True
@@ -270,7 +277,7 @@ class TracedRun(Run):
         source = Source(node.trace_id, node.span_id, node.start, node.end, (node.end - node.start) / 1e9, node.excerpt)
         if source.seconds > self.slowest:
             self.slowest = source.seconds
-        if ledger.claims is not None and ledger.claims.take_call(step, node):
+        if ledger.claims is not None and ledger.claims.take_call(step, node, self.info):
             source.enforced = self.enforced = True
         node.step = None  # The node may live on as the run's anchor, long after the detector has let go of the step.
         self.add_call(step, source, turn, node.hint)
