@@ -112,7 +112,7 @@ def test_input_past_a_limit_is_refused(audit, content, limit):
 
 
 def test_running_out_of_memory_exits_2(audit, monkeypatch):
-    def exhausted(value):
+    def exhausted(value, memory):
         raise MemoryError
 
     monkeypatch.setattr("otel_loop_guard.audit.formats.read", exhausted)

@@ -105,6 +105,9 @@ def _audit(
     report = collector.report(settings.trace_url)
     report.findings.summary.spans, report.findings.summary.traces = extent
     losses.add_to(report, reader.skipped_records, reader.skipped_files)
+    for caveat in reader.pages.caveats():
+        report.findings.warnings.append(caveat)
+        report.warnings.append(caveat.message)
     names.warn_of_unmatched(settings, report)
     return reader, report
 

@@ -20,7 +20,9 @@ from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import is_pause, keyword_arguments, unwrap, with_people
 from otel_loop_guard.guard.content import UNKNOWN
 
-_LANGCHAIN = ("openinference.instrumentation.langchain", "@arizeai/openinference-instrumentation-langchain")
+LANGSMITH = "langsmith.runs"
+"""`audit` gives this scope to the spans that it makes of LangSmith's runs, whose messages are not flattened."""
+_LANGCHAIN = ("openinference.instrumentation.langchain", "@arizeai/openinference-instrumentation-langchain", LANGSMITH)
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
 _OPENAI_AGENTS = "openinference.instrumentation.openai_agents"
 _INPUT = Input("input.value", flattened.OPENINFERENCE_INPUT)
@@ -109,6 +111,8 @@ def _model(span: Record) -> ModelReply:
     if span.dropped_attributes:  # The whole response is one attribute, and may be left when its parts are not.
         used = tokens.in_text(get("output.value")) or used
         output, hint = outputs.from_response(get("output.value")), COUNT_LIMIT_HINT
+    elif span.scope == LANGSMITH:
+        output = outputs.from_response(get("output.value"))
     if output.requested is None:
         output = outputs.from_flattened(span.attributes, flattened.OPENINFERENCE_OUTPUT)
     if not output.requested:

@@ -71,6 +71,7 @@ class Caveat(msgspec.Struct, omit_defaults=True):
     kind: Literal[
         "skipped_record",
         "skipped_file",
+        "partial_export",
         "no_tool_calls",
         "no_arguments",
         "no_results",

@@ -13,6 +13,8 @@ from otel_loop_guard.otlp.batch import Batch
 from otel_loop_guard.otlp.from_json import BAD_SHAPE, BadField, read_id, read_time, why_rejected
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]+)", re.IGNORECASE)
+_PARENT_FIELD = re.compile(r"parent(?:[a-z_. ]{0,20}id|_?span)?", re.IGNORECASE)
+_NANOSECONDS = re.compile(r"\.\d{6}(\d{3})")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -26,6 +28,13 @@ def add_record(batch: Batch, read: Callable[..., Record], *source: Any) -> None:
         batch.rejected.append(why_rejected(error))
     else:
         batch.records.append(record)
+
+
+def check_parent(item: Mapping[str, Any], parent_id: int) -> None:
+    """Raises if a span with no parent has one under another spelling. Each of its calls would pass for a clean run."""
+    for key, value in () if parent_id else item.items():
+        if _PARENT_FIELD.fullmatch(key) and type(value) in (str, int) and str(value).strip("0x"):
+            raise BadField(f"a span names its parent in `{key}`, so its format only resembles one that is read")
 
 
 def first(holder: Mapping[str, Any], *keys: str) -> Any:
@@ -60,7 +69,9 @@ def iso_time(text: Any, field: str) -> int:
         time = datetime.fromisoformat(text.removesuffix(" UTC"))
     except (AttributeError, TypeError, ValueError):
         raise BadField(f"{field} is not an ISO 8601 time") from None
-    return read_time((time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000)
+    microseconds = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    finer = _NANOSECONDS.search(text)  # `datetime` drops these digits.
+    return read_time(microseconds * 1000 + (int(finer[1]) if finer else 0))
 
 
 def decoded(value: Any) -> Any:
@@ -74,6 +85,16 @@ def decoded(value: Any) -> Any:
 def mapping(value: Any) -> dict[str, Any]:
     """An object, which may be written as JSON text. Anything else is taken as empty."""
     return value if type(value := decoded(value)) is dict else {}
+
+
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Gives attributes their dotted names again, where a backend has made objects and lists of objects of them."""
+    attributes: dict[str, Any] = {}
+    for key, value in nested.items():
+        if type(value) is list and value and all(type(item) is dict for item in value):
+            value = dict(enumerate(value))
+        attributes |= flattened(value, f"{prefix}{key}.") if type(value) is dict else {f"{prefix}{key}": value}
+    return attributes
 
 
 def text(content: Any) -> str | None:

@@ -6,7 +6,7 @@ way, and differ in how they spell them.
 
 from typing import Any
 
-from otel_loop_guard.audit.formats.fields import decoded, first, hex_id, iso_time, mapping
+from otel_loop_guard.audit.formats.fields import check_parent, decoded, first, hex_id, iso_time, mapping
 from otel_loop_guard.audit.formats.scopes import likely_scope
 from otel_loop_guard.dialects.record import Attributes, Record, Resource, resource_of
 from otel_loop_guard.otlp.batch import PARENT_IS_REMOTE, event_name
@@ -40,10 +40,12 @@ def span(item: dict[str, Any]) -> Record:
     ids, parent = _ids(item), mapping(first(item, "parent", "parentSpanContext"))
     name, attributes = str(first(item, "name", "span_name") or ""), _attributes(item)
     start = first(item, *_START)
+    parent_id = hex_id(first(item, *_PARENT_ID) or first(parent, *_SPAN_ID), 8, "the parent's id")
+    check_parent(item, parent_id)
     return Record(
         hex_id(_without_prefix(first(ids, *_TRACE_ID)), 16, "the trace id"),
         hex_id(first(ids, *_SPAN_ID), 8, "the span id"),
-        hex_id(first(item, *_PARENT_ID) or first(parent, *_SPAN_ID), 8, "the parent's id"),
+        parent_id,
         name,
         _time(start, "the start"),
         _time(first(item, *_END) or start, "the end"),

@@ -6,7 +6,7 @@ A blob export writes an empty string for what was not recorded, and flattens the
 
 from typing import Any
 
-from otel_loop_guard.audit.formats.fields import decoded, first, iso_time, mapping, present, text, text_id
+from otel_loop_guard.audit.formats.fields import check_parent, decoded, first, iso_time, mapping, present, text, text_id
 from otel_loop_guard.dialects.record import Record, Resource, resource_of
 
 _PREFIX = "langfuse.observation."
@@ -53,10 +53,12 @@ def span(item: dict[str, Any], trace: dict[str, Any]) -> Record:
     attributes["session.id"] = session or first(original, "gen_ai.conversation.id", "session.id")
     attributes["user.id"] = first(item, "userId", "user_id") or first(trace, "userId", "user_id")
     start = first(item, "startTime", "start_time")
+    parent_id = text_id(first(item, "parentObservationId", "parent_observation_id"), 8)
+    check_parent(item, parent_id)
     return Record(
         text_id(first(item, "traceId", "trace_id"), 16),
         text_id(item["id"], 8),
-        text_id(first(item, "parentObservationId", "parent_observation_id"), 8),
+        parent_id,
         str(name or ""),
         iso_time(start, "startTime"),
         iso_time(first(item, "endTime", "end_time") or start, "endTime"),

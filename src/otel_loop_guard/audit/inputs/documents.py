@@ -57,16 +57,15 @@ class Document:
             while (item := next(self._events))[0] != "end_array":
                 yield from self._records(item[0], item[1], in_list=True)
         elif event == "start_map" and not in_list:
-            members, is_envelope = {}, False
+            members: dict[str, Any] = {}
             while (key := next(self._events)[1]) is not None:
                 event, value = next(self._events)
                 if key in self._envelopes and event in _DEPTH_CHANGE:
-                    is_envelope = True
+                    members[key] = []
                     yield from self._records(event, value)
                 else:
                     members[key] = self._whole(event, value)
-            if not is_envelope:
-                yield Json(line, members)
+            yield Json(line, members)  # An emptied envelope may still say that it is one page of several.
         else:
             yield Json(line, self._whole(event, value))
             self._size = self._containers = 0

@@ -6,18 +6,23 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, Literal, NamedTuple
 
-from otel_loop_guard.audit.inputs import binary, json_text
+from otel_loop_guard.audit.inputs import binary, json_text, table
 from otel_loop_guard.audit.inputs.entries import CUT_OFF, Broken, Entry
 from otel_loop_guard.audit.inputs.lines import Lines
 from otel_loop_guard.audit.inputs.unpacking import Unpacker
 
 _ARCHIVE = re.compile(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|.{257}ustar[\0 ]", re.DOTALL)
 _HEAD_SIZE = 1024
+_SPAN_TABLE = re.compile(r'(?![\s\[{]).*,"?context\.trace_id\b')
+"""The header of Phoenix's DataFrame, which is the only CSV that is read."""
+_TABLE_HEADER = re.compile(r'[\w." ]*[,;\t][\w." ,;\t]*\r?\n')
 
 
 class Contents(NamedTuple):
     kind: Literal["text", "binary", "archive"]
     entries: Iterable[Entry]
+    looks_like: str = ""
+    """This describes the file, in case none of its entries is of use."""
 
 
 def split(file: BinaryIO, on_read: Callable[[int], None], envelopes: Collection[str]) -> Contents:
@@ -32,8 +37,22 @@ def split(file: BinaryIO, on_read: Callable[[int], None], envelopes: Collection[
         return Contents("binary", _with_damage([binary.batch(stream, unpacker, 1)], unpacker))
     # Bytes of a legacy code page stay distinct, or different results could look like one.
     encoding = json.detect_encoding(head)
+    opening = head.decode(encoding, "ignore")
     text = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
-    return Contents("text", _with_damage(json_text.entries(Lines(text), envelopes), unpacker))
+    if _SPAN_TABLE.match(opening):
+        return Contents("text", _with_damage(table.entries(text), unpacker))
+    entries = _with_damage(json_text.entries(Lines(text), envelopes), unpacker)
+    return Contents("text", entries, _described(opening))
+
+
+def _described(opening: str) -> str:
+    if opening.startswith(("PAR1", "SQLite format")):
+        return "a Parquet file" if opening.startswith("PAR1") else "a SQLite database"
+    if not "".join(opening.split()).isprintable():
+        return "binary data"
+    if "context.trace_id" in opening:
+        return "Phoenix's CSV, but that needs its header in the first row, and commas between its cells"
+    return "a CSV table other than Phoenix's" if _TABLE_HEADER.match(opening) else "plain text"
 
 
 def _with_damage(entries: Iterable[Entry], unpacker: Unpacker) -> Iterator[Entry]:

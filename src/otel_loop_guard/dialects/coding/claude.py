@@ -6,7 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.coding.fields import arguments, fields, is_false, seconds, text, user_id
+from otel_loop_guard.dialects.coding.fields import (
+    arguments,
+    fields,
+    is_false,
+    seconds,
+    text,
+    text_and_media,
+    user_id,
+    with_media,
+)
 from otel_loop_guard.dialects.facts import (
     Call,
     Dialect,
@@ -25,6 +34,8 @@ from otel_loop_guard.dialects.values import event
 from otel_loop_guard.guard.content import CUT, UNKNOWN
 
 _SCOPE = "com.anthropic.claude_code"
+FILE_SCOPE, FILE_CALL = f"{_SCOPE}.files", "claude_code.file.call"
+"""`audit` makes log records of session files. That of a call holds its `tool_use` and `tool_result` blocks."""
 _NARRATED = ("Bash", "PowerShell", "Agent", "Task")
 _WAITS = ("BashOutput", "TaskOutput")
 _ANY_SHELL_ERROR = "Shell command failed"
@@ -40,6 +51,7 @@ _RESULTS_HINT = ProgramHint(
     "and for what those leave out OTEL_LOG_RAW_API_BODIES=1"
 )
 _BODIES_HINT = ProgramHint("set OTEL_LOG_RAW_API_BODIES=1, which exports whole prompts")
+_FILES_HINT = ProgramHint("have tools print less, since a session file keeps only a preview of long output")
 
 
 def read(record: Record) -> Fact | None:
@@ -59,6 +71,9 @@ def read(record: Record) -> Fact | None:
             fact = _logged_call(record.attributes, rejected=True)
         case "claude_code.tool" | "claude_code.tool.execution":
             fact = _traced_call(record)
+        case _ if record.name == FILE_CALL and record.scope == FILE_SCOPE:
+            call = _answered_call(record.attributes["use"], record.attributes["result"])
+            fact = replace(call, turn=get("request_id"), waits=call.tool in _WAITS, partial=True, hint=_FILES_HINT)
         case _:
             return None if record.is_log else Ignored()
     return replace(
@@ -78,7 +93,8 @@ def _response(attributes: Attributes) -> ModelReply:
     taken, cached, written = (count(get(f"{kind}_tokens")) for kind in ("input", "cache_read", "cache_creation"))
     if taken is not None:
         taken += (cached or 0) + (written or 0)
-    used = Usage(taken, cached, count(get("output_tokens")), number(get("cost_usd")), written or None)
+    given, for_an_hour = count(get("output_tokens")), count(get("cache_creation_1h_tokens"))
+    used = Usage(taken, cached, given, number(get("cost_usd")), written or None, for_an_hour or None)
     return ModelReply(get("model"), used, response_id=get("request_id"))
 
 
@@ -135,7 +151,7 @@ def _read_input(record: Record) -> ModelInput:
 
 
 def _answered_call(use: Attributes, block: Attributes) -> Call:
-    result, failed = block.get("content", ""), block.get("is_error") is True
+    (result, media), failed = text_and_media(block.get("content", "")), block.get("is_error") is True
     if type(result) is str:
         # The reminders that follow a result hold a count of tokens, which changes every time.
         while result.endswith("</system-reminder>") and "<system-reminder>" in result:
@@ -143,7 +159,8 @@ def _answered_call(use: Attributes, block: Attributes) -> Call:
         result = _EXIT_CODE.sub("", result) if failed else result
         if result.startswith("<persisted-output>"):  # Long output is saved to a file, and only a preview follows.
             result = CUT
-    return Call(use["name"], _arguments(use["name"], use["input"]), result, use["id"], failed=failed)
+    args = arguments(use["input"], "description" if use["name"] in _NARRATED else None)
+    return Call(use["name"], args, with_media(result, media), use["id"], failed=failed)
 
 
 DIALECT = Dialect(
@@ -152,5 +169,5 @@ DIALECT = Dialect(
     ("tool_use_id",),
     _DETAILS_HINT,
     scopes=(f"{_SCOPE}.tracing",),
-    events=("user_prompt", "api_request", "api_request_body", "tool_result", "tool_decision"),
+    events=("user_prompt", "api_request", "api_request_body", "tool_result", "tool_decision", FILE_CALL),
 )

@@ -18,15 +18,24 @@ from otel_loop_guard.dialects.facts import (
     Usage,
 )
 from otel_loop_guard.dialects.record import Attributes, Record
-from otel_loop_guard.dialects.tokens import count
+from otel_loop_guard.dialects.tokens import count, sold_by
 from otel_loop_guard.guard.content import CUT
+
+FILE_SCOPE = "codex.files"
+"""`audit` gives this scope to the log records that it makes of session files."""
 
 # A request is logged before any call that it leads to, and so begins a turn. Its tokens come in a later event.
 _REQUESTS = ("codex.api_request", "codex.websocket_request")
 _HEADER = re.compile(
     r"\A(?:(?:Chunk ID: \w+|Wall time:? .*|Process running with .*|Original token count: \d+|Total output lines: \d+"
+    r"|Script (?:completed|failed|running.*)"
     r"|(?:Process exited with code|Exit code:) (?P<code>-?\d+))\n)+Output:\n?"
 )
+# A script prints the result of each command as JSON, which begins with an id and a time that are new each time.
+_SCRIPTED_HEADER = re.compile(r'"chunk_id":"\w+","wall_time_seconds":[^,]*,')
+_SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
+_WAITS = ("wait", "wait_agent")
+_FILES_HINT = ProgramHint("have tools print less, since Codex shortens long output")
 _LOGS_HINT = "set `exporter` under [otel] in Codex's config.toml, since only its logs hold content"
 _LENGTH_HINT = ProgramHint("set `tool_result = { max_bytes = 65536 }`, or more, under [otel] in Codex's config.toml")
 
@@ -40,9 +49,8 @@ def read(record: Record) -> Fact | None:
     elif record.name in _REQUESTS:
         fact = ModelRequest(seconds=seconds(get("duration_ms")))
     elif (taken := count(get("input_token_count"))) is not None:
-        fact = ModelReply(
-            get("model"), Usage(taken, count(get("cached_token_count")), count(get("output_token_count")))
-        )
+        used = Usage(taken, count(get("cached_token_count")), count(get("output_token_count")))
+        fact = ModelReply(get("model"), sold_by(used, get("provider_name")))
     else:
         return None
     conversation = get("conversation.id")  # A sub-agent has a conversation of its own.
@@ -52,7 +60,8 @@ def read(record: Record) -> Fact | None:
 def _call(record: Record) -> Fact:
     get = record.attributes.get
     tool, args = get("tool_name"), text(get("arguments"))
-    if tool == "exec" and _wraps_other_calls(record.attributes):
+    is_from_file = record.scope == FILE_SCOPE  # A file has the script, and not the calls that it made.
+    if tool == "exec" and not is_from_file and _wraps_other_calls(record.attributes):
         return Ignored()
     if not record.is_log:
         return Call(_full_name(record.attributes), call_id=get("call_id"), partial=True, hint=_LOGS_HINT)
@@ -67,8 +76,11 @@ def _call(record: Record) -> Fact:
         # Sub-agents have random nicknames, or names that the model made up, and neither is fit for a metric.
         agent="codex" if get("agent_name", "/root") == "/root" else "codex-subagent",
         seconds=seconds(get("duration_ms")),
+        hint=_FILES_HINT if is_from_file else "",
     )
     call = without_envelope(call, _HEADER)
+    if tool == "exec" and type(call.result) is str:
+        call = replace(call, result=_SCRIPTED_HEADER.sub("", call.result))
     return replace(call, result=CUT) if get("output_truncated") in (True, "true") else call
 
 
@@ -88,7 +100,9 @@ def _wraps_other_calls(attributes: Attributes) -> bool:
 
 
 def _waits(tool: Any, args: Any) -> bool:
-    return not fields(args).get("chars") if tool == "write_stdin" else tool in ("wait", "wait_agent")
+    if tool == "exec" and (called := set(_SCRIPTED_TOOL.findall(str(args)))):
+        return called <= {"write_stdin", *_WAITS}
+    return not fields(args).get("chars") if tool == "write_stdin" else tool in _WAITS
 
 
 DIALECT = Dialect(

@@ -55,6 +55,14 @@ def without_envelope(call: Call, *parts: re.Pattern[str]) -> Call:
     return replace(call, result=output, failed=failed)
 
 
+def text_and_media(content: Any) -> tuple[Any, list[Any]]:
+    """Splits a result that is a list of blocks into its text and the other blocks, such as images."""
+    if type(content) is not list:
+        return content, []
+    texts = [block["text"] for block in content if type(block) is dict and type(block.get("text")) is str]
+    return "\n".join(texts), [block for block in content if type(block) is not dict or "text" not in block]
+
+
 def with_media(result: Any, media: list[Any]) -> Any:
     """Adds a checksum of the images or files that came with a result, whose own text may be a fixed sentence."""
     if not media or type(result) is Unknown:

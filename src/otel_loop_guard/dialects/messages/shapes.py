@@ -51,7 +51,7 @@ class ChatMessage(msgspec.Struct, gc=False):
 
 def message_of(written: Any) -> ChatMessage:
     if type(written) is dict and "lc" in written:
-        written = written.get("kwargs")
+        written = _constructed(written)
     if type(written) is not dict:
         return ChatMessage(None)
     get = written.get
@@ -69,6 +69,14 @@ def message_of(written: Any) -> ChatMessage:
         result = message.content if message.said or get("content") != "" else ""
         message.results = [Call(None, UNKNOWN, result, get("tool_call_id"), _failed(written))]
     return message
+
+
+def _constructed(call: dict[str, Any]) -> Any:
+    """LangChain writes a message as a call of its constructor. In JavaScript only the class's name gives the role."""
+    match call:
+        case {"id": [*_, str(name)], "kwargs": dict(arguments)} if "type" not in arguments:
+            return {"type": name.partition("Message")[0].lower(), **arguments}
+    return call.get("kwargs")
 
 
 def _add(message: ChatMessage, part: Any) -> None:

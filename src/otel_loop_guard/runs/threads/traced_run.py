@@ -246,7 +246,9 @@ class TracedRun(Run):
             turn = call.graph_step  # The calls that a graph makes by itself in one step, as in a fan-out, are one turn.
         elif self.was_resumed and asking is not None and asking.asked_for([call.call_id]):
             turn = asking.node.key  # So are those of one reply, however long a human took to approve each.
-        asked_by = asking.seen_at if asking is not None and asking.node.start <= node.start else None
+        # A span's clock may put it after the next model call. The ids then show that this one did not ask for it.
+        is_asked = asking and asking.node.start <= node.start and asking.asked_for([call.call_id]) is not False
+        asked_by = asking.seen_at if asking and is_asked else None
         self._judge(node, None if call.partial else sighting_of(node, call, asked_by), turn)
 
     def _judge_messages(self, asking: Exchange, following: Node, given: ModelInput) -> None:
