@@ -79,7 +79,10 @@ def test_the_shards_find_the_loops_of_the_whole(database, expected, title):
         reports.append(json.loads((database / f"shard-{shard}.json").read_text("utf-8")))
     assert all(report["runs"] for report in reports)
     assert manual.findings(*reports) == [(calls, loops) for calls, loops in expected if loops]
-    assert sum(report["summary"]["tool_calls"] for report in reports) == sum(calls for calls, _ in expected)
+    # The Claude Agent SDK's MCP server has traces of its own, which count again if they are in another shard.
+    servers = [span for name in RECENT if name.startswith("claude-agent-sdk") for span in spans_of(name)]
+    apart = sum("mcp.method.name" in span.attributes for span in servers) if title == "by-conversation" else 0
+    assert 0 <= sum(report["summary"]["tool_calls"] for report in reports) - sum(n for n, _ in expected) <= apart
 
 
 def test_the_logs_of_coding_agents(database, tmp_path):
