@@ -88,10 +88,10 @@ def test_the_kind_that_phoenix_adds_does_not_hide_a_calls_arguments(audit):
     assert counts(audit(json.dumps({"data": spans})).json) == (4, 0)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_phoenixs_csv_keeps_text_as_it_is(audit, encoding):
+@pytest.mark.parametrize(("encoding", "separator"), [("utf-8", ","), ("utf-8-sig", ";"), ("utf-16", "\t")])
+def test_phoenixs_csv_keeps_text_as_it_is(audit, encoding, separator):
     result = "{'a': 1,\n \"b\": 'café'}"
-    written = dataframe(run(1, [Call(result=result)] * 4)) + ",,,,,,,,\r\n\r\n"
+    written = dataframe(run(1, [Call(result=result)] * 4), separator) + separator * 8 + "\r\n\r\n"
     report = audit(written.encode(encoding), "--format", "json", "--include-content").json
     assert (counts(report), report["warnings"], report["runs"][0]["loops"][0]["result"]) == ((4, 1), [], result)
 
@@ -202,8 +202,8 @@ FLAT = [{"trace_id": "ab" * 16, "span_id": f"{n:016x}", "start_time": iso(0), "u
         (renamed(langfuse(run(1, STUCK))[:-1], "parentObservationId", "parentId"), "names its parent in `parentId`"),
         (json.dumps({"colour": SECRET, SECRET: 1, "size": 2}), "JSON with the fields colour, size."),
         ("tool,result\nsearch,none\n", "a CSV table other than Phoenix's"),
-        (dataframe(run(1, STUCK), ";"), "commas between its cells"),
-        ("Last week\n" + dataframe(run(1, STUCK)), "header in the first row"),
+        (dataframe(run(1, STUCK)).title(), "the header as pandas wrote it"),
+        ("Last week\n" + dataframe(run(1, STUCK)), "first row must be the header"),
         (dataframe(run(1, STUCK)).replace("parent_id", "above"), "the table lacks parent_id"),
         ("PAR1\x15\x04", "a Parquet file"),
         ("Dear diary.", "plain text"),

@@ -13,8 +13,9 @@ from otel_loop_guard.audit.inputs.unpacking import Unpacker
 
 _ARCHIVE = re.compile(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|.{257}ustar[\0 ]", re.DOTALL)
 _HEAD_SIZE = 1024
-_SPAN_TABLE = re.compile(r'(?![\s\[{]).*,"?context\.trace_id\b')
-"""The header of Phoenix's DataFrame, which is the only CSV that is read."""
+_SPAN_TABLE = re.compile(r'(?![\s\[{]).*([,;\t])"?context\.trace_id\b')
+"""The header of Phoenix's DataFrame, which is the only CSV that is read. The group is its separator."""
+_TRACE_COLUMN = re.compile(r"context.trace.id", re.IGNORECASE)
 _TABLE_HEADER = re.compile(r'[\w." ]*[,;\t][\w." ,;\t]*\r?\n')
 
 
@@ -39,8 +40,8 @@ def split(file: BinaryIO, on_read: Callable[[int], None], envelopes: Collection[
     encoding = json.detect_encoding(head)
     opening = head.decode(encoding, "ignore")
     text = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
-    if _SPAN_TABLE.match(opening):
-        return Contents("text", _with_damage(table.entries(text), unpacker))
+    if header := _SPAN_TABLE.match(opening):
+        return Contents("text", _with_damage(table.entries(text, header[1]), unpacker))
     entries = _with_damage(json_text.entries(Lines(text), envelopes), unpacker)
     return Contents("text", entries, _described(opening))
 
@@ -50,8 +51,8 @@ def _described(opening: str) -> str:
         return "a Parquet file" if opening.startswith("PAR1") else "a SQLite database"
     if not "".join(opening.split()).isprintable():
         return "binary data"
-    if "context.trace_id" in opening:
-        return "Phoenix's CSV, but that needs its header in the first row, and commas between its cells"
+    if _TRACE_COLUMN.search(opening):
+        return "Phoenix's CSV, whose first row must be the header as pandas wrote it, with `context.trace_id`"
     return "a CSV table other than Phoenix's" if _TABLE_HEADER.match(opening) else "plain text"
 
 

@@ -8,9 +8,9 @@ from otel_loop_guard.audit.inputs import limits
 from otel_loop_guard.audit.inputs.entries import Broken, Entry, Json
 
 
-def entries(text: TextIO) -> Iterator[Entry]:
+def entries(text: TextIO, separator: str) -> Iterator[Entry]:
     csv.field_size_limit(limits.RECORD_SIZE)
-    reader = csv.reader(text, strict=True)
+    reader = csv.reader(text, delimiter=separator, strict=True)
     line = 1
     try:
         header = next(reader)

@@ -51,7 +51,7 @@ _RESULTS_HINT = ProgramHint(
     "and for what those leave out OTEL_LOG_RAW_API_BODIES=1"
 )
 _BODIES_HINT = ProgramHint("set OTEL_LOG_RAW_API_BODIES=1, which exports whole prompts")
-_FILES_HINT = ProgramHint("have tools print less, since a session file keeps only a preview of long output")
+_FILES_HINT = ProgramHint("audit the files unedited, and have tools print less, since long output is saved elsewhere")
 
 
 def read(record: Record) -> Fact | None:

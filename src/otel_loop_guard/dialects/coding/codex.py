@@ -35,7 +35,7 @@ _HEADER = re.compile(
 _SCRIPTED_HEADER = re.compile(r'"chunk_id":"\w+","wall_time_seconds":[^,]*,')
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
 _WAITS = ("wait", "wait_agent")
-_FILES_HINT = ProgramHint("have tools print less, since Codex shortens long output")
+_FILES_HINT = ProgramHint("audit the files unedited, and have tools print less, since Codex shortens long output")
 _LOGS_HINT = "set `exporter` under [otel] in Codex's config.toml, since only its logs hold content"
 _LENGTH_HINT = ProgramHint("set `tool_result = { max_bytes = 65536 }`, or more, under [otel] in Codex's config.toml")
 
