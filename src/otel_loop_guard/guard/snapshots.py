@@ -4,16 +4,11 @@ A tool may take or return anything: a connection, an ORM row, a node of a docume
 rules see only the copy, so nothing after this module has to be careful. No property, iterator or `__repr__` is run.
 """
 
-import array
 import enum
-import functools
-import gc
-import inspect
 import math
 import types
 import weakref
-from collections import deque
-from collections.abc import Callable, MappingView, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -21,7 +16,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from otel_loop_guard.guard.content import canonical
-from otel_loop_guard.guard.signature import buffer_text, defines, own_attributes, scalar_text, stored_fields
+from otel_loop_guard.guard.walk import CONTAINERS, Walk, defines, own_attributes, scalar_text, stored_fields
 
 _MOST_VALUES = 200_000
 _VALUES_IN_A_COMPOUND = 10
@@ -31,8 +26,6 @@ _MOST_OBJECTS = 2000
 _DEEPEST = 48
 _PHRASES_OF_A_BUFFER = 12
 _MOST_IDENTITIES = 256
-_CONTAINERS: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
-_NOT_ROWS = (str, bytes, bytearray, memoryview, array.array, range)
 _MARKS_OF_A_RECORD = ("__dataclass_fields__", "__pydantic_fields__", "__struct_fields__", "__attrs_attrs__")
 _MARKS_OF_A_HANDLE = ("close", "aclose", "__enter__", "__aenter__")
 _MARKS_OF_CONTENT = ("__iter__", "__aiter__", "__getitem__", "__await__")
@@ -69,7 +62,7 @@ class Snapshots:
     def of_error(self, error: BaseException) -> str:
         """Gives the error's type and message, or its fields if it has no message."""
         with suppress(Exception):
-            _Copier(self, handles=False).copy(error.args, 0)  # The message is made of these, so they must be small.
+            _Copier(self, handles=False).visit(error.args)  # The message is made of these, so they must be small.
             if message := str(error):
                 return f"{type(error).__name__}: {message}"
         fields = {name: value for name, value in (stored_fields(error) or {}).items() if name != "__notes__"}
@@ -103,7 +96,7 @@ class Snapshots:
 
     def _take(self, value: object, copier: "_Copier") -> Any:
         try:
-            return copier.copy(value, 0)
+            return copier.visit(value)
         except Exception:  # It may be too large, another thread may be changing it, or the stack may be nearly full.
             return self.unlike_any()
 
@@ -115,11 +108,6 @@ class Snapshots:
 def spelt(hex_digest: str) -> str:
     """Writes a digest as a word, since a number that changes can be taken for noise."""
     return hex_digest.translate(_DIGITS_TO_LETTERS)
-
-
-def _phrases(buffer: str) -> str:
-    """An image must outweigh the few fields around it, or two images would look much the same."""
-    return ", ".join(spelt(xxh3_64_hexdigest(buffer.encode(), seed)) for seed in range(_PHRASES_OF_A_BUFFER))
 
 
 def _is_record(kind: type) -> bool:
@@ -142,71 +130,56 @@ def _is_handle(value: Any) -> bool:
     return any(defines(kind, *_MARKS_OF_A_HANDLE) for kind in kinds)
 
 
-@functools.lru_cache(maxsize=256)
-def _container_of(kind: type) -> Any:
-    """Gives the class through which a container's items can be read without running Python code, if there is one."""
-    if (base := next((base for base in _CONTAINERS if issubclass(kind, base)), None)) is not None:
-        return base
-    if issubclass(kind, _NOT_ROWS) or not issubclass(kind, Sequence | MappingView):
-        return None
-    methods = (inspect.getattr_static(kind, name, None) for name in ("__len__", "__iter__"))
-    return kind if all(type(method) is types.WrapperDescriptorType for method in methods) else None
-
-
-class _Copier:
+class _Copier(Walk):
     def __init__(self, snapshots: Snapshots, handles: bool) -> None:
+        super().__init__()
         self._snapshots, self._handles = snapshots, handles
         self._trusts_identity = handles or snapshots.trusts_identity
         self._values, self._characters, self._objects_left = _MOST_VALUES, _MOST_CHARACTERS, _MOST_OBJECTS
-        self._ancestors: dict[int, int] = {}
         self._objects: dict[int, int] = {}
         """Each object is copied once, however many others link to it."""
 
-    def copy(self, value: Any, depth: int) -> Any:
-        kind = type(value)  # `isinstance` would run a `__class__` property.
+    def of_scalar(self, value: Any) -> Any:
+        kind = type(value)
         if kind is str:
             return self._text(value)
         if value is None or kind is bool or (kind is int and value.bit_length() < 64):
             return value
         if kind is float and math.isfinite(value):
             return value
-        if id(value) in self._ancestors:
-            return f"<up {depth - self._ancestors[id(value)]}>"
-        if depth > _DEEPEST:
+        is_text = issubclass(kind, str) and not issubclass(kind, enum.Enum)
+        return self._text(str.__str__(value) if is_text else scalar_text(value))
+
+    def of_compound(self, value: Any, kind: Any) -> Any:
+        if len(self.ancestors) > _DEEPEST + 1:
             raise _TooLarge
         self._count(_VALUES_IN_A_COMPOUND)
-        self._ancestors[id(value)] = depth
-        try:
-            copy = self._compound(value, kind, depth + 1)
-            if kind is dict or not issubclass(kind, (str, dict, *_CONTAINERS)) or issubclass(kind, enum.Enum):
-                return copy
-            return [copy, self.copy(more, depth + 1)] if (more := own_attributes(value)) else copy
-        finally:
-            del self._ancestors[id(value)]
+        copy = super().of_compound(value, kind)
+        if kind is dict or not issubclass(kind, (str, dict, *CONTAINERS)) or issubclass(kind, enum.Enum):
+            return copy
+        return [copy, self.visit(more)] if (more := own_attributes(value)) else copy
 
-    def _compound(self, value: Any, kind: Any, depth: int) -> Any:
-        if issubclass(kind, dict):
-            self._count(dict.__len__(value))
-            return {self._key(key, depth): self.copy(item, depth) for key, item in dict.items(value)}
-        if (base := _container_of(kind)) is not None:
-            self._count(base.__len__(value))
-            items = [self.copy(item, depth) for item in base.__iter__(value)]
-            return sorted(items, key=self._written) if issubclass(kind, set | frozenset) else items
-        if kind is types.MappingProxyType:
-            return self.copy(gc.get_referents(value)[0], depth)  # This is the mapping behind it.
-        if issubclass(kind, str) and not issubclass(kind, enum.Enum):
-            return self._text(str.__str__(value))
-        if (text := scalar_text(value)) is not None:
-            return self._text(text)
-        if (text := buffer_text(value, self._spend)) is not None:
-            return _phrases(text)
-        return self._handle(value, depth) if self._handles else self._object(value, depth)
+    def of_pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
+        self._count(count)
+        return {self._key(key): self.visit(item) for key, item in pairs}
 
-    def _handle(self, value: Any, depth: int) -> Any:
+    def of_items(self, container: type, items: Iterable[Any], count: int) -> list[Any]:
+        self._count(count)
+        copies = [self.visit(item) for item in items]
+        return sorted(copies, key=self._written) if container in (set, frozenset) else copies
+
+    def of_buffer(self, digest: str) -> str:
+        """An image must outweigh the few fields around it, or two images would look much the same."""
+        return ", ".join(spelt(xxh3_64_hexdigest(digest.encode(), seed)) for seed in range(_PHRASES_OF_A_BUFFER))
+
+    def of_object(self, value: Any) -> Any:
+        return self._handle(value) if self._handles else self._object(value)
+
+    def _handle(self, value: Any) -> Any:
         if not (self._snapshots.is_known(value) or _is_handle(value)):
             self._handles, values, characters, objects = False, self._values, self._characters, len(self._objects)
             try:
-                return self._object(value, depth)
+                return self._object(value)
             except _TooLarge:  # The other arguments get at least half of what was left.
                 self._values, self._characters = max(self._values, values // 2), max(self._characters, characters // 2)
                 while len(self._objects) > objects:
@@ -215,7 +188,7 @@ class _Copier:
                 self._handles = True
         return self._snapshots.identity(value)
 
-    def _object(self, value: Any, depth: int) -> Any:
+    def _object(self, value: Any) -> Any:
         """Only a record is compared by likeness. Any two objects of another class are alike in their inner workings."""
         if id(value) in self._objects:
             return f"<object {self._objects[id(value)]}>"
@@ -231,21 +204,21 @@ class _Copier:
         if self._objects_left < 0:
             raise _TooLarge
         fields = {name: item for name, item in fields.items() if item is not None or not str(name).startswith("__")}
-        copy = {kind.__qualname__: self._compound(fields, dict, depth)}
+        copy = {kind.__qualname__: self.of_pairs(fields.items(), len(fields))}
         return copy if _is_record(kind) else spelt(xxh3_64_hexdigest(canonical(copy)))
 
-    def _key(self, key: object, depth: int) -> str:
-        return self._text(key) if type(key) is str else "=" + self._written(self.copy(key, depth))
+    def _key(self, key: object) -> str:
+        return self._text(key) if type(key) is str else "=" + self._written(self.visit(key))
 
     def _written(self, copy: Any) -> str:
         return self._text(repr(copy))
 
     def _text(self, text: str) -> str:
-        self._spend(len(text))
+        self.will_read(len(text))
         return text
 
-    def _spend(self, characters: int) -> None:
-        self._characters -= characters
+    def will_read(self, size: int) -> None:
+        self._characters -= size
         if self._characters < 0:
             raise _TooLarge
 
