@@ -151,7 +151,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
             if placed.run is not None:
                 runs.touch(placed.run, monotonic())
                 runs.set_spare(placed.run, False)
-            elif opens and not placed.is_helper:
+            elif opens and not placed.is_unasked:
                 placed = placed._replace(run=runs.enter(None, placed.node, placed.place, monotonic()))
             found.append(placed)
 
@@ -182,6 +182,6 @@ class SilentProcessor(LoopGuardSpanProcessor):
     """Groups and judges spans for this package's own use, and tells nobody but its listener."""
 
     def __init__(self, listener: Listener = lambda event: None, **options: Unpack[Options]) -> None:
-        self._listener, self.added_at = listener, time_ns()
+        self._listener = listener
         super().__init__(meter_provider=NoOpMeterProvider(), **options)
         del watching[id(self)]

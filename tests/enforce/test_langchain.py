@@ -87,6 +87,16 @@ def test_warn_fires_as_the_threshold_is_crossed_and_again_once_the_streak_is_reb
     assert counts[1:] == [0, 0, 1, 1, 1, 1, 1, 1, 2, 2]
 
 
+def test_a_hosted_tool_between_two_calls_may_have_been_progress():
+    def searching():
+        asking, answer = turn()
+        asking.content = [{"type": "server_tool_call", "id": next(_ids), "name": "web_search", "args": {}}]
+        return asking, answer
+
+    assert halts(*turn(), *turn(), *turn())
+    assert not halts(*turn(), *searching(), *searching())
+
+
 def test_fresh_ids_of_content_blocks_hide_nothing():
     def blocks():
         image = {"type": "image", "url": "chart.png", "id": next(_ids)}

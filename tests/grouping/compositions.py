@@ -88,6 +88,7 @@ class Stage:
             asked = {"type": "tool_call", "id": call_id, "name": tool, "arguments": {}}
             yield from self._chat(style, history, asked, context)
             self.calls += 1
+            yield  # Another agent's model may answer before the call is made.
             if style.tool_spans:
                 call = {"name": tool, "call.id": call_id, "call.arguments": "{}", "call.result": result}
                 attributes = {f"gen_ai.tool.{key}": value for key, value in call.items()}

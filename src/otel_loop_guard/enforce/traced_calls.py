@@ -9,19 +9,34 @@ from typing import NamedTuple
 
 from opentelemetry.sdk.trace import Span
 
+from otel_loop_guard.config import Options
+from otel_loop_guard.dialects.mapped import AttributeNames
 from otel_loop_guard.enforce.enforcement import Enforcement, current_span, processors
 from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.live.open_spans import LiveNode
-from otel_loop_guard.live.view import processors_of
+from otel_loop_guard.live.view import key_of, processors_of
 from otel_loop_guard.processor import LoopGuardSpanProcessor, SilentProcessor
 from otel_loop_guard.runs.threads.exchange import Exchange
 from otel_loop_guard.runs.threads.guarded import PlacedCall
 from otel_loop_guard.runs.tree.node import Node
-from otel_loop_guard.runs.tree.place import AGENT
+from otel_loop_guard.runs.tree.place import AGENT, Place
 
 _USE_A_BLOCK = "Put each run of the agent in `with enforcer.run():`."
 
-_added: weakref.WeakKeyDictionary[object, dict[str, SilentProcessor]] = weakref.WeakKeyDictionary()
+
+class _LateProcessor(SilentProcessor):
+    """This is added at a guarded call, and so has missed whatever began before that."""
+
+    def __init__(self, span: Span, attributes: AttributeNames | None) -> None:
+        options: Options = {"attributes": attributes} if attributes else {}
+        super().__init__(**options)
+        self._added_at, self._first_trace = time.time_ns(), key_of(span)[0]
+
+    def missed_start_of(self, place: Place) -> bool:
+        return place.key[0] == self._first_trace if place.node is None else place.node.start < self._added_at
+
+
+_added: weakref.WeakKeyDictionary[object, dict[str, _LateProcessor]] = weakref.WeakKeyDictionary()
 """The SDK cannot remove a processor, so enforcers share one for each provider and each value of `attributes`."""
 
 
@@ -47,7 +62,7 @@ class TracedCalls:
         span = current_span()
         if not (processor := _watching(span)) or not (placed := processor._place_call(span, tool, since, opens=False)):
             return run
-        if placed.is_helper:
+        if placed.is_unasked:
             self._warn_of_helper(tool)
             return None
         run.agent = run.agent or placed.place.agent
@@ -58,7 +73,7 @@ class TracedCalls:
     def in_tool(self, tool: str, since: int) -> EnforcedRun | None:
         """A call within a guarded tool is a helper's, unless a span shows a sub-agent, or a model that asked for it."""
         span = current_span()
-        if _is_recorded(span) and (placed := self._place(span, tool, since, opens=False)) and not placed.is_helper:
+        if _is_recorded(span) and (placed := self._place(span, tool, since, opens=False)) and not placed.is_unasked:
             owner, asking = placed.place.node, placed.run and placed.run.asking
             is_agents = placed.place.owner is AGENT and owner is not None and owner.start >= since
             if is_agents or (asking and asking.requested and asking.node.start >= since):
@@ -72,7 +87,7 @@ class TracedCalls:
         elif not _is_recorded(span):
             when = "under a span that has ended or is not recorded, and so does not tell one run from another"
             self._enforcement.cannot_guard(tool, when, _USE_A_BLOCK)
-        elif (placed := self._place(span, tool, 0)) and placed.is_helper:
+        elif (placed := self._place(span, tool, 0)) and placed.is_unasked:
             self._warn_of_helper(tool)
         else:
             return self._run_of(span, placed)
@@ -81,28 +96,24 @@ class TracedCalls:
     def _run_of(self, span: Span, placed: PlacedCall | None) -> EnforcedRun | None:
         if placed is None or (traced := placed.run) is None:
             return None
+        place, processor = placed.place, self._processor(span)
         last: _LastCall | None = traced.enforcers.get(self)
-        if last is not None and last.run.halt and placed.place.is_by_hand and _is_next_message(last, traced.last):
+        if last is not None and last.run.halt and place.is_by_hand and _is_next_message(last, traced.last):
             traced.enforcers.pop(self, last).end()
-        new = _LastCall(EnforcedRun(self._enforcement, placed.place.agent, knows_turns=False), None, None)
+        new = _LastCall(EnforcedRun(self._enforcement, place.agent, knows_turns=False), None, None)
         run: EnforcedRun = traced.enforcers.setdefault(self, new).run
         traced.enforcers[self] = _LastCall(run, placed.node.parent, traced.last)
         if traced.last is not None:
             _tell_of_model(run, traced.last)
-        elif run is new.run and self._began_unwatched(span, placed):
+        elif run is new.run and isinstance(processor, _LateProcessor) and processor.missed_start_of(place):
             run.model_called(time.time_ns(), None, None)  # A model call that went unseen may have asked for a batch.
-        elif placed.place.is_by_hand:
+        elif place.is_by_hand:
             self._enforcement.warn_once(
                 "%r was called with no agent span or model span to tell one user message from the next, so the span "
                 f"around each call is taken for its run. {_USE_A_BLOCK}",
                 placed.node.name,
             )
         return run
-
-    def _began_unwatched(self, span: Span, placed: PlacedCall) -> bool:
-        if not isinstance(processor := self._processor(span), SilentProcessor):
-            return False
-        return not placed.node.remote if placed.place.node is None else placed.place.node.start < processor.added_at
 
     def _place(self, span: Span, tool: str, since: int, opens: bool = True) -> PlacedCall | None:
         return self._processor(span)._place_call(span, tool, since, opens)
@@ -111,10 +122,8 @@ class TracedCalls:
         if (running := _watching(span)) is not None:
             return running
         names, added = self._enforcement.settings.attributes, _added.setdefault(processors_of(span), {})
-        if repr(names) not in added:
-            silent = SilentProcessor(attributes=names) if names else SilentProcessor()
-            if added.setdefault(repr(names), silent) is silent:
-                processors_of(span).add_span_processor(silent)
+        if repr(names) not in added and added.setdefault(repr(names), late := _LateProcessor(span, names)) is late:
+            processors_of(span).add_span_processor(late)
         return added[repr(names)]
 
     def _warn_of_helper(self, tool: str) -> None:

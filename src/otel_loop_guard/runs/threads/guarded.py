@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from otel_loop_guard.dialects.facts import Call
 from otel_loop_guard.runs.calls.sightings import same_call, sighting_of
-from otel_loop_guard.runs.threads.finding import run_of_call
+from otel_loop_guard.runs.threads.finding import run_of_call, runs_nearby
 from otel_loop_guard.runs.threads.open_runs import OpenRuns
 from otel_loop_guard.runs.threads.traced_run import TracedRun
 from otel_loop_guard.runs.tree.node import Node
@@ -17,8 +17,8 @@ class PlacedCall(NamedTuple):
     node: Node
     place: Place
     run: TracedRun | None
-    is_helper: bool
-    """The spans show that code made the call: it is within another tool's, or the model asked only for other tools."""
+    is_unasked: bool
+    """No model asked for the call: it is within another tool's, or the model's span lists only other calls."""
 
 
 def place_guarded_call(runs: OpenRuns, current: Node, tool: str, now_ns: int, since: int) -> PlacedCall:
@@ -27,17 +27,19 @@ def place_guarded_call(runs: OpenRuns, current: Node, tool: str, now_ns: int, si
     run = run_of_call(runs, node, call, place, is_guarded=True)
     asking = run.asking if run is not None else None
     if asking is not None and asking.node.start >= since and asking.asked:
-        is_helper = not has_span and all(name != tool for _, name in asking.asked)
+        # Outside an agent, a call whose id the model did not give may be another loop's, whose model went unseen.
+        is_stray = place.is_by_hand and asking.asked_for([call.call_id]) is False
+        is_unasked = is_stray or not (has_span or any(name == tool for _, name in asking.asked))
     else:
         is_in_tool = place.owner is TOOL and place.node is not None and place.node.start >= since
-        is_helper = is_in_tool and not (asking is not None and (has_span or asking.requested is None))
-    if asking is not None and not is_helper:
+        is_unasked = is_in_tool and not (asking is not None and (has_span or asking.requested is None))
+    if asking is not None and not is_unasked:
         asking.guarded += 1
     if place.is_by_hand and (run is None or run.last is None) and node.parent_id:
         # With no agent or model span, a trace may hold many user messages. The span around the call holds only one.
         place = Place(node.parent_key, TOP, node.parent)
-        run = next(iter(runs.under.get(place.key, ())), None)
-    return PlacedCall(node, place, run, is_helper)
+        run = next((other for other in runs_nearby(runs, node, place) if other.last is None), None)
+    return PlacedCall(node, place, run, is_unasked)
 
 
 def _as_call(current: Node, tool: str, now_ns: int) -> tuple[Node, Call, Place, bool]:
