@@ -13,7 +13,7 @@ from tests.support import clickhouse
 from tests.support.traces import lines
 from tests.vendors import manual
 
-pytest.importorskip("chdb", reason="chdb is not installed; see tests/vendors/requirements.txt")
+pytest.importorskip("chdb", reason="chdb is not installed; see tests/vendors/backends.txt")
 
 TEXTS = "Map(LowCardinality(String), String)"
 SHARED = f"""Timestamp DateTime64(9), TraceId String, SpanId String, ServiceName LowCardinality(String),

@@ -12,7 +12,7 @@ import pytest
 from tests.dialects.recordings import audit
 from tests.vendors import manual
 
-pytest.importorskip("langchain", reason="langchain is not installed; see tests/vendors/requirements.txt")
+pytest.importorskip("langchain", reason="langchain is not installed; see tests/vendors/backends.txt")
 PAGE = 10
 
 

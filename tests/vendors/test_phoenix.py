@@ -12,7 +12,7 @@ from tests.fleet.processes import Processes, eventually, free_address
 from tests.support.traces import protobuf
 from tests.vendors import manual
 
-pytest.importorskip("phoenix.server", reason="arize-phoenix is not installed; see tests/vendors/requirements.txt")
+pytest.importorskip("phoenix.server", reason="arize-phoenix is not installed; see tests/vendors/backends.txt")
 
 STACKS = ("langchain-openinference", "openai-agents-openinference", "pydantic-ai", "google-adk", "strands", "vercel-ai")
 RECENT = [
