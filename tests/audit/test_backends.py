@@ -96,6 +96,14 @@ def test_phoenixs_csv_keeps_text_as_it_is(audit, encoding, separator):
     assert (counts(report), report["warnings"], report["runs"][0]["loops"][0]["result"]) == ((4, 1), [], result)
 
 
+@pytest.mark.parametrize(("cell", "tokens", "skipped"), [("1200.0", 4800, 0), ("1200,0", 4800, 0), ("1,200", 0, 5)])
+def test_a_count_in_the_csv_is_read_or_refused_but_never_lost(audit, cell, tokens, skipped):
+    header, *rows = dataframe(run(1, STUCK), ";").splitlines()
+    rows = [f"{row};{cell if ';LLM;' in row else ''}" for row in rows]
+    summary = audit("\n".join([f"{header};attributes.llm.token_count.prompt", *rows])).json["summary"]
+    assert (summary["wasted_tokens"], summary["skipped_records"]) == (tokens, skipped)
+
+
 @pytest.mark.parametrize(("row", "why"), [("a,b\n", "has 2 cells"), ('a,"cut off\n', "not valid CSV")])
 def test_a_broken_row_is_named(audit, row, why):
     report = audit(dataframe(run(1, STUCK)) + row).json

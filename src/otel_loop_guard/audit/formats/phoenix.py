@@ -4,6 +4,7 @@ Phoenix keeps no resource and no scope, takes attributes apart at their dots, an
 """
 
 import ast
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,9 @@ from otel_loop_guard.otlp.from_json import BadField
 
 TRACE_COLUMN = "context.trace_id"
 _NEEDED = ("context.span_id", "parent_id", "start_time", "end_time")
+_NUMBERS = ("attributes.llm.token_count.", "attributes.llm.cost.")
+_DECIMAL_COMMA = re.compile(r"\d+,\d{1,2}|\d+,\d{4,}|0,\d+")
+"""A comma before exactly three digits may separate thousands, so such a number is not guessed at."""
 _KIND = "openinference.span.kind"
 _METADATA = "metadata."
 
@@ -65,7 +69,16 @@ def _nested(row: dict[str, Any]) -> dict[str, Any]:
 
 def _cell(column: str, value: Any) -> Any:
     """In CSV, pandas writes objects and lists as Python's `repr`. An input or an output is always text."""
+    if type(value) is str and column.startswith(_NUMBERS):
+        return _number(column, value)
     if type(value) is str and value.startswith(("{'", "[{'", "['")) and not column.endswith(".value"):
         with suppress(ValueError, SyntaxError):
             return ast.literal_eval(value)
     return value
+
+
+def _number(column: str, written: str) -> float:
+    try:
+        return float(written.replace(",", ".") if _DECIMAL_COMMA.fullmatch(written) else written)
+    except ValueError:
+        raise BadField(f"`{column}` is not a plain number; save it without thousands separators") from None
