@@ -158,3 +158,11 @@ def test_a_swarm_that_passes_on_something_new_or_unknown_goes_on(guarded, monkey
     tickets = count(step=len(guarded) - 1)
     result = swarm_of(Stack({"mode": "halt"}), lambda: f"Take ticket {next(tickets)}.", monkeypatch, guarded)
     assert len(result.node_history) == 20
+
+
+def test_tokens_that_bedrock_counts_apart_as_cached_are_wasted_too(monkeypatch):
+    usage = {"inputTokens": 30, "outputTokens": 10, "cacheReadInputTokens": 20_000, "totalTokens": 20_040}
+    monkeypatch.setattr(ScriptedModel, "usage", usage)
+    rig = Rig(processor=False)
+    Stack({"mode": "halt", "meter_provider": rig.meter_provider}).run("stuck")
+    assert rig.total("loop_guard.wasted.tokens") == 2 * 20_040

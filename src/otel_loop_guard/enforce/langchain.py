@@ -152,4 +152,7 @@ def _after(run: EnforcedRun, request: ToolCallRequest, message: Any) -> Any:
 def _usage(message: AIMessage) -> Usage | None:
     if (usage := message.usage_metadata) is None:
         return None
-    return Usage(usage["input_tokens"], usage.get("input_token_details", {}).get("cache_read"), usage["output_tokens"])
+    cache = usage.get("input_token_details", {})
+    return Usage(
+        usage["input_tokens"], cache.get("cache_read"), usage["output_tokens"], cache_write=cache.get("cache_creation")
+    )

@@ -82,7 +82,9 @@ class LoopGuardCapability(AbstractCapability[Any]):
         with self._run.contained:
             used = response.usage
             requests = map(_request, response.tool_calls)
-            usage = Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens)
+            usage = Usage(
+                used.input_tokens, used.cache_read_tokens, used.output_tokens, cache_write=used.cache_write_tokens
+            )
             self._run.model_called(self._model_start, response.model_name, usage, requests, response.text or "")
             if response.native_tool_calls:
                 self._run.used_hosted_tool()

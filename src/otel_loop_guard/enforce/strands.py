@@ -5,7 +5,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.dialects import tokens
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode, suggestion
 from otel_loop_guard.enforce.run import EnforcedRun
@@ -89,7 +89,13 @@ class _AgentHooks:
             requests = [(use["toolUseId"], use["name"], use["input"]) for use in uses]
             words = "".join(block.get("text", "") for block in message["content"])
             used = message.get("metadata", {}).get("usage", {})
-            usage = Usage(used.get("inputTokens"), used.get("cacheReadInputTokens"), used.get("outputTokens"))
+            usage = tokens.of(
+                used.get("inputTokens"),
+                used.get("cacheReadInputTokens"),
+                used.get("outputTokens"),
+                written=used.get("cacheWriteInputTokens"),
+                total=used.get("totalTokens"),
+            )
             config = event.agent.model.get_config()
             model = config.get("model_id") if isinstance(config, dict) else None
             invocation.run.model_called(invocation.model_start, model, usage, requests, words)

@@ -1,4 +1,5 @@
 import json
+from typing import ClassVar
 from unittest import mock
 
 from strands import Agent, tool
@@ -15,6 +16,8 @@ def results_in(messages):
 
 
 class ScriptedModel(Model):
+    usage: ClassVar = {"inputTokens": 90, "outputTokens": 10, "totalTokens": 100}
+
     def __init__(self, world):
         self.world = world
 
@@ -41,8 +44,7 @@ class ScriptedModel(Model):
                 yield {"contentBlockDelta": {"delta": {"toolUse": {"input": json.dumps(arguments)}}}}
                 yield {"contentBlockStop": {}}
         yield {"messageStop": {"stopReason": "end_turn" if isinstance(step, str) else "tool_use"}}
-        usage = {"inputTokens": 90, "outputTokens": 10, "totalTokens": 100}
-        yield {"metadata": {"usage": usage, "metrics": {"latencyMs": 1}}}
+        yield {"metadata": {"usage": self.usage, "metrics": {"latencyMs": 1}}}
 
 
 def transcript(agent, result):
