@@ -34,6 +34,13 @@ processors:
     error_mode: ignore
     trace_statements:
       - set(span.attributes["loop_guard.route"], span.trace_id.string)
+      # These put a conversation's id on every span that they write, so its requests can meet without splitting a run.
+      # Add the scope of any other instrumentation that does.
+      - set(span.attributes["loop_guard.route"],
+          SHA256(Coalesce([span.attributes["gen_ai.conversation.id"], span.attributes["session.id"], ""])))
+        where IsMatch(scope.name,
+            "^(pydantic-ai|openinference.instrumentation.langchain|openlit.instrumentation.lang|otel_loop_guard.demo)")
+          and (span.attributes["gen_ai.conversation.id"] != nil or span.attributes["session.id"] != nil)
       # A coding agent's conversation spans several traces, and its log records may have no trace id.
       - set(span.attributes["loop_guard.route"],
           SHA256(Coalesce([span.attributes["session.id"], span.attributes["gen_ai.conversation.id"], ""])))

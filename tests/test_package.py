@@ -21,23 +21,29 @@ def test_importing_it_loads_no_cli_server_or_framework_and_starts_no_thread():
     assert (threads, heavy & set(modules)) == ("1", set())
 
 
-def test_the_demo_finds_its_three_loops_and_so_does_an_audit_of_its_traces(tmp_path):
+def test_the_demo_finds_its_four_loops_and_so_does_an_audit_of_its_traces(tmp_path):
     printed = python("-m", "otel_loop_guard", "demo", "--save", tmp_path / "traces.jsonl").stdout
     rows = [line.split() for line in printed.splitlines()]
-    assert [row[:2] for row in rows if row[:1] in (["polling"], ["stuck"], ["cycling"], ["handoffs"])] == [
+    assert [row[:2] for row in rows if row[:1] in (["polling"], ["stuck"], ["cycling"], ["handoffs"], ["retried"])] == [
         ["polling", "no"],
         ["stuck", "STAGNANT_RESULT"],
         ["cycling", "CYCLE_DETECTED"],
         ["handoffs", "CYCLE_DETECTED"],
+        ["retried", "ERROR_LOOP"],
     ]
-    assert ["loop_guard.loops", "0", "0", "1", "1", "1"] in rows
+    assert ["loop_guard.loops", "0", "0", "1", "1", "1", "1"] in rows
     report = json.loads(python("-m", "otel_loop_guard", "audit", tmp_path / "traces.jsonl", "--format", "json").stdout)
     found = {run["agent"]: loop["code"] for run in report["runs"] for loop in run["loops"]}
-    assert found == {"stuck": "STAGNANT_RESULT", "cycling": "CYCLE_DETECTED", "handoffs": "CYCLE_DETECTED"}
+    assert found == {
+        "stuck": "STAGNANT_RESULT",
+        "cycling": "CYCLE_DETECTED",
+        "handoffs": "CYCLE_DETECTED",
+        "retried": "ERROR_LOOP",
+    }
 
 
 def test_the_demo_can_send_its_traffic():
     with Receiver() as receiver:
         python("-m", "otel_loop_guard", "demo", "--endpoint", receiver.http_url, "--in-process", "--rounds", "3")
-    assert len({span.trace_id for span in receiver.spans()}) == 15
-    assert receiver.total("loop_guard.loops") == len(receiver.events()) == 9
+    assert len({span.trace_id for span in receiver.spans()}) == 3 * (5 + 8)
+    assert receiver.total("loop_guard.loops") == len(receiver.events()) == 3 * 3 + 1  # The job is one loop throughout.

@@ -111,12 +111,17 @@ groups:
       and on (job, loop_guard_service, gen_ai_agent_name, instance)
       max by (job, loop_guard_service, gen_ai_agent_name, instance) (loop_guard_loop_age_seconds) > 300
       and on (job, loop_guard_service, gen_ai_agent_name, instance)
+      (
       sum by (job, loop_guard_service, gen_ai_agent_name, instance) (
         max_over_time(loop_guard_wasted_calls_total[3m])
           unless last_over_time(loop_guard_wasted_calls_total[1h] offset 3m)
           unless resets(loop_guard_wasted_calls_total[3m]) > 0
         or increase(loop_guard_wasted_calls_total[3m])
       ) > 0
+      or
+      label_replace(max by (job, loop_guard_service, gen_ai_agent_name, instance) (loop_guard_stuck_age_seconds), "gen_ai_tool_name", "$1", "gen_ai_agent_name", "(.*)")
+        and on (job, loop_guard_service, gen_ai_agent_name, instance, gen_ai_tool_name) loop_guard_stuck_age_seconds
+      )
     for: 2m
     labels:
       severity: warning

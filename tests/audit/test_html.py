@@ -5,7 +5,7 @@ import pytest
 from tests.audit.browser import Browser
 from tests.audit.fleet import only_model_calls, ping_pong, request
 from tests.support.programs import need_program
-from tests.support.traces import HEALTHY, SECOND, START, STUCK, Call, otlp_lines, run, sample, trace_id
+from tests.support.traces import FAILING, HEALTHY, SECOND, START, STUCK, Call, otlp_lines, run, sample, trace_id
 
 BACKGROUND = "getComputedStyle(document.body).backgroundColor + getComputedStyle(document.documentElement).background"
 
@@ -39,6 +39,16 @@ def test_it_shows_the_verdict_the_offenders_and_a_strip_for_each_run(show):
     assert colours[0] != colours[1]
     assert len(page.each(".strip .flagged")) == 3
     assert page.each("#chart .bucket")
+
+
+def test_a_loop_across_requests_has_a_cell_for_each_request(show):
+    tries = [run(number, FAILING[:1], start=START + number * 60 * SECOND) for number in range(1, 8)]
+    for *_, agent in tries:
+        agent.attributes["gen_ai.conversation.id"] = "<b>job-7</b>"
+    page = show([spans[1:] for spans in tries])
+    assert (len(page.each(".strip .call")), len(page.each(".strip .wasted"))) == (7, 6)
+    assert page.each(".strip .call", "title")[0].startswith("Request 1: assistant")
+    assert all(words in page.each(".run")[0] for words in ("7 requests", "<b>job-7</b>"))
 
 
 def test_runs_can_be_filtered_by_words_or_by_offender(show):

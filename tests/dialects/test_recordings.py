@@ -38,6 +38,7 @@ def test_every_dialect_reads_a_tool_call():
     # LiteLLM writes model spans only, and the others are tested with spans written by hand.
     unrecorded = {"litellm", "monocle", "beeai", "koog", "any-agent"}
     unrecorded |= {"genai_events", *(dialect.name for dialect in coding.DIALECTS)}  # See test_coding_agents.py.
+    unrecorded.add("plain")  # It reads only the ids of conversations. See grouping/test_conversations.py.
     for dialect in DIALECTS:
         own = [span for span in spans if span.scope in dialect.scopes or span.attributes.keys() & set(dialect.markers)]
         facts = map(dialect.read, own)

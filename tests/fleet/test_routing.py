@@ -93,6 +93,21 @@ def opencode(send, process):
         send.span(process, "opencode", attributes, {"service.instance.id": process})
 
 
+def pydantic_ai(send, conversation):
+    for _ in range(3):
+        send.span(conversation, "pydantic-ai", {"gen_ai.conversation.id": conversation})
+
+
+def langgraph(send, thread):
+    for _ in range(3):
+        send.span(thread, "openinference.instrumentation.langchain", {"session.id": thread})
+
+
+def langgraph_with_no_thread(send, trace):
+    send.span(trace, "openinference.instrumentation.langchain", trace=trace)
+    send.span(trace, "app", trace=trace)
+
+
 def any_other_agent(send, trace):
     """Only some of its spans name a session, which must not take them from their trace."""
     send.span(trace, "agents", trace=trace)
@@ -100,7 +115,8 @@ def any_other_agent(send, trace):
     send.event(trace, "opentelemetry.instrumentation.openai_v2", trace=trace)
 
 
-PROGRAMS = [claude_code, gemini_cli, qwen_code, copilot_cli, codex, opencode, any_other_agent]
+PROGRAMS = [claude_code, gemini_cli, qwen_code, copilot_cli, codex, opencode]
+PROGRAMS += [pydantic_ai, langgraph, langgraph_with_no_thread, any_other_agent]
 
 
 @pytest.fixture
@@ -158,6 +174,21 @@ def test_two_replicas_find_the_loops_that_audit_finds_in_recorded_coding_agents(
         assert sum(found) == audited and all(found)
 
     eventually(agreed)
+
+
+def test_two_replicas_find_each_loop_across_requests_once_and_with_all_its_waste(processes):
+    backend, replicas = start_backend(processes), [start_serve(processes) for _ in range(2)]
+    addresses = {f"LOOP_GUARD_ENDPOINT_{n}": replica.grpc for n, replica in enumerate(replicas)}
+    collector = start_collector(processes, "sharded.yaml", BACKEND_ENDPOINT=backend.grpc, **addresses)
+    for recording in (ROOT / "tests" / "data" / "across").glob("*.jsonl.gz"):
+        for line in gzip.decompress(recording.read_bytes()).splitlines():
+            post(collector, json.loads(line))
+
+    def found():
+        metrics = "loop_guard_loops_total", "loop_guard_wasted_calls_total"
+        assert [sum(scraped(replica, name) for replica in replicas) for name in metrics] == [3, 49 + 11]
+
+    eventually(found)
 
 
 @pytest.mark.parametrize("with_log_backend", [False, True])

@@ -71,15 +71,22 @@ def _run_stuck() -> Rule:
     """A process names only its ten oldest loops. An agent with none among them still alerts, with no tool or trace.
 
     The Collector shows a loop's series for minutes after it ends, so the agent's own gauge must agree.
+
+    A loop of requests may be slow, or make no calls, so the guard itself takes it off the gauges when it stops. Such a
+    loop is known by having its agent's name in place of a tool's.
     """
     per_process = (*PER_AGENT, "instance")
     on = f"on ({', '.join(per_process)})"
     named = f"{q.aggregate('max', q.STUCK_AGE, *per_process, q.TOOL, q.TRACE_ID)} > {settings.STUCK_SECONDS}"
     unnamed = f"{q.aggregate('max', q.LOOP_AGE, *per_process)} > {settings.STUCK_SECONDS}"
     wasted = q.growth(q.WASTED_CALLS, settings.STUCK_WINDOW, *per_process)
+    agents = q.aggregate("max", q.STUCK_AGE, *per_process)
+    as_tool = f'label_replace({agents}, "{q.TOOL}", "$1", "{q.AGENT}", "(.*)")'
+    of_requests = f"{as_tool}\n  and on ({', '.join((*per_process, q.TOOL))}) {q.STUCK_AGE}"
+    goes_on = f"(\n{wasted} > 0\nor\n{of_requests}\n)"
     return alert(
         "LoopGuardRunStuck",
-        f"(\n  {named}\n  or {on}\n  {unnamed}\n)\nand {on}\n{unnamed}\nand {on}\n{wasted} > 0",
+        f"(\n  {named}\n  or {on}\n  {unnamed}\n)\nand {on}\n{unnamed}\nand {on}\n{goes_on}",
         hold=settings.STUCK_HOLD,
         summary="A run has been in one loop for minutes and is still calling tools.",
         description=(

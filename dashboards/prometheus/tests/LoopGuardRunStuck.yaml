@@ -187,3 +187,30 @@ tests:
       - eval_time: 10m
         expr: *states
         exp_samples: []
+
+  - name: a loop of requests fires with no recent waste, until the guard takes it off the gauges
+    interval: 1m
+    input_series:
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 0+60x30 0x4
+      - series: loop_guard_stuck_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", gen_ai_tool_name="buyer", trace_id="0af7651916cd43dd8448eb211c80319c"}
+        values: _x2 120+60x28 1800x4
+      - series: loop_guard_wasted_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer"}
+        values: 4x35
+      # This agent's run crashed in a loop on a tool that has the other agent's name.
+      - series: loop_guard_loop_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="lead"}
+        values: 0+60x35
+      - series: loop_guard_stuck_age_seconds{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="lead", gen_ai_tool_name="buyer"}
+        values: _x2 120+60x33
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
+      - eval_time: 30m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
+      - eval_time: 32m
+        expr: *states
+        exp_samples: []

@@ -1,4 +1,4 @@
-"""Four scripted agents and a team of two, and the spans that a framework would write for them."""
+"""Four scripted agents, a team of two and a queued job, and the spans that a framework would write for them."""
 
 import json
 import random
@@ -61,7 +61,11 @@ AGENTS: dict[str, Callable[[random.Random], Iterator[ToolCall]]] = {
 TEAM = "handoffs"
 MEMBERS = {"billing": _billing, "tech": _tech}
 """Each of the team's members hands the customer on to the other."""
-CAST = (*AGENTS, TEAM)
+JOB = "retried"
+"""A queue runs this job again for ever, a few times in each round."""
+CAST = (*AGENTS, TEAM, JOB)
+
+_TRIES_PER_ROUND, _SECONDS_BETWEEN_TRIES = 8, 5
 
 _DOLLARS_PER_INPUT_TOKEN, _DOLLARS_PER_OUTPUT_TOKEN = 3e-6, 15e-6
 
@@ -71,10 +75,16 @@ class _Span(NamedTuple):
     attributes: dict[str, Any]
     seconds: float
     children: Sequence["_Span"] = ()
+    error: str | None = None
 
 
 def play(tracer: trace.Tracer, name: str, rng: random.Random, seconds_ago: float = 0) -> None:
-    """Writes one run of an agent or the team. Its spans are dated as if it had taken real time, and had just ended."""
+    """Writes one round of an agent, the team or the job, dated as if it had taken real time and had just ended."""
+    if name == JOB:
+        for tries_left in reversed(range(_TRIES_PER_ROUND)):
+            began = time.time_ns() - int((seconds_ago + (tries_left + 1) * _SECONDS_BETWEEN_TRIES) * 1e9)
+            _write(tracer, _failed_job(rng), None, began)
+        return
     if name == TEAM:
         turns = [*MEMBERS.items()] * rng.randint(4, 6)
         root = _around("invoke_workflow", name, [_run(agent, script(rng), rng, True) for agent, script in turns])
@@ -107,6 +117,15 @@ def _run(agent: str, calls: Iterator[ToolCall], rng: random.Random, hands_off: b
     return _around("invoke_agent", agent, steps)
 
 
+def _failed_job(rng: random.Random) -> _Span:
+    """The tool raises, so the model is not called again. Every span has the job's id, by which Collectors route it."""
+    error, job = "403 Forbidden: the payment provider's API key has expired", {"gen_ai.conversation.id": "refund-A-17"}
+    chat, tool, _ = _run(JOB, iter([ToolCall("refund", {"order": "A-17"}, error)]), rng).children
+    chat, tool = (span._replace(attributes=span.attributes | job) for span in (chat, tool))
+    root = _around("invoke_agent", JOB, [chat, tool._replace(error=error)])
+    return root._replace(attributes=root.attributes | job, error=error)
+
+
 def _around(operation: str, agent: str, children: Sequence[_Span]) -> _Span:
     return _Span(f"{operation} {agent}", _identity(operation, agent), sum(span.seconds for span in children), children)
 
@@ -121,5 +140,7 @@ def _write(tracer: trace.Tracer, span: _Span, parent: Context | None, start: int
     end = start if span.children else start + int(span.seconds * 1e9)
     for child in span.children:
         end = _write(tracer, child, trace.set_span_in_context(live), end)
+    if span.error:
+        live.set_status(trace.StatusCode.ERROR, span.error)
     live.end(end)
     return end

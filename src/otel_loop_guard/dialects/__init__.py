@@ -22,6 +22,7 @@ from otel_loop_guard.dialects import (
     openinference,
     openlit,
     openllmetry,
+    plain,
     spring_ai,
     strands,
     variants,
@@ -50,4 +51,10 @@ _MODULES = (
 )
 
 # The first to answer wins, so those that add to the GenAI conventions come before them.
-DIALECTS = (*coding.DIALECTS, *(module.DIALECT for module in _MODULES), *variants.DIALECTS, genai.DIALECT)
+DIALECTS = (
+    *coding.DIALECTS,
+    *(module.DIALECT for module in _MODULES),
+    *variants.DIALECTS,
+    genai.DIALECT,
+    plain.DIALECT,
+)

@@ -48,6 +48,8 @@ class Fact(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     agent: Any = None
     conversation: Any = None
     user: Any = None
+    message_id: Any = None
+    """The span handles this message of a queue."""
     graph_node: Any = None
     """This names an ancestor span whose parent is the run, whether or not that is marked as an agent."""
     graph_step: Any = None

@@ -76,6 +76,9 @@ def _of_the_same_attempt(
         is_polling=not movement.is_write(new) and any(entry.outcome.is_unfinished for entry in (new, *since)),
         movement=Movement.NONE if got in _SAME else movement.of_tries([*tries, new], got, meters),
         has_moved=old is tries[-1] and between is not Between.WORK and _has_moved(new, tries, recent, meters),
+        is_request=new.step.level == "request",
+        pause=new.pause,
+        is_at_once=new.pause < old.seconds / 2,
         has_cause=(
             between >= Between.NEWS
             or (has_stood_still and not new.failed)

@@ -47,6 +47,9 @@ class Decision:
     """How sure a loop is: its steps were identical, were alike, or had identical arguments and unknown results."""
     level: Level | None = None
     """What repeats. Above `tool`, the field `tool` holds the name of the model or the agent."""
+    service: str | None = None
+    conversation_id: str | None = None
+    """The conversation, session or thread. For a loop of requests that have none, it is the queue's message id."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

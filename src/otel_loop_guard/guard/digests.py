@@ -130,6 +130,12 @@ def delegation(agent: str, task: ToolCall | None, parts: Sequence[ToolCall]) -> 
     )
 
 
+def request_step(agent: str, whole: int, failed: bool) -> ToolCall:
+    """A request as a step of its conversation. `whole` digests all of it, so anything new makes it another attempt."""
+    result = hash((whole, failed))
+    return ToolCall(agent, whole, result, failed, level="request", outcome=Outcome(gist=result, wording=result))
+
+
 def is_wait(options: ToolPolicy, args: Any, text: bytes) -> bool:
     """Whether the tool's options, or else a sleep in its arguments, say that this call waits."""
     if options.wait is None:

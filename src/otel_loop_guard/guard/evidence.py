@@ -82,6 +82,13 @@ class Evidence(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     has_cause: bool = False
     """A change in the result is no noise: it follows an action, a wait or a standstill."""
 
+    is_request: bool = False
+    """The steps are whole requests of one conversation."""
+    pause: float = 0.0
+    """The seconds from the start of the last try to the start of this one."""
+    is_at_once: bool = False
+    """The last try was not half over when this one began."""
+
     # These are known only of another attempt.
     is_document: bool = False
     """The arguments hand in a long text."""

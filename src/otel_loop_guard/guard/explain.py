@@ -28,7 +28,7 @@ _WORDING = {
         "blocking you.",
     ),
     Pattern.SAME_ERROR: (
-        "{tools} failed with the same error in {count} turns",
+        "{tools} failed with the same error in {count} {turn}s",
         "You have had this same error {count} times. Read it and fix its cause before you call {tool} again, or report "
         "it.",
     ),
@@ -43,7 +43,7 @@ _WORDING = {
         "different.",
     ),
     Pattern.RECURRENCE: (
-        "{tool} gave {same} result for the same {arguments} in {count} turns, with other {call}s in between",
+        "{tool} gave {same} result for the same {arguments} in {count} {turn}s, with other {call}s in between",
         "{tool} has given this same result {count} times, and what you did in between has not changed it. Try another "
         "approach, or say what is blocking you.",
     ),
@@ -64,9 +64,10 @@ _WORDING = {
     ),
 }
 _NOUNS = {
-    "tool": {"call": "call", "arguments": "arguments", "of_agents": ""},
-    "model": {"call": "call", "arguments": "request", "of_agents": ""},
-    "agent": {"call": "run", "arguments": "task", "of_agents": "of agents "},
+    "tool": {"kind": "", "call": "call", "arguments": "arguments", "of_agents": ""},
+    "model": {"kind": "model ", "call": "call", "arguments": "request", "of_agents": ""},
+    "agent": {"kind": "agent ", "call": "run", "arguments": "task", "of_agents": "of agents "},
+    "request": {"kind": "agent ", "call": "request", "arguments": "task", "of_agents": "of agents "},
 }
 
 
@@ -86,22 +87,33 @@ def decide(
     trace_id: str | None = None,
     span_id: str | None = None,
     agent: str | None = None,
+    service: str | None = None,
+    conversation_id: str | None = None,
 ) -> Decision:
     if finding is None:
         return Decision(
-            allowed=True, code=Code.OK, tool=tool, phase=phase, trace_id=trace_id, span_id=span_id, agent=agent
+            allowed=True,
+            code=Code.OK,
+            tool=tool,
+            phase=phase,
+            trace_id=trace_id,
+            span_id=span_id,
+            agent=agent,
+            service=service,
+            conversation_id=conversation_id,
         )
-    kind, names = "" if finding.level == "tool" else f"{finding.level} ", pattern(finding)
+    kind, names = _NOUNS[finding.level]["kind"], pattern(finding)
     words = {
         **_NOUNS[finding.level],
         "tool": kind + finding.tool,
         "tools": (kind.replace(" ", "s ") if len({step.tool for step in finding.steps}) > 1 else kind) + names,
+        "turn": "request" if finding.level == "request" else "turn",
         "pattern": names,
         "count": finding.count,
         "same": "much the same" if finding.evidence == "similar" else "the same",
     }
     reason, suggestion = (text.format_map(words) for text in _WORDING[finding.pattern])
-    if kind and reason.startswith(finding.level):
+    if kind and reason.startswith(kind.strip()):
         reason = f"The {reason}"
     return Decision(
         allowed=False,
@@ -118,6 +130,8 @@ def decide(
         agent=agent,
         evidence=finding.evidence,
         level=None if finding.code is Code.BUDGET_EXHAUSTED else finding.level,
+        service=service,
+        conversation_id=conversation_id,
     )
 
 

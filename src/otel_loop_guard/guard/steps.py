@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Level = Literal["tool", "model", "agent"]
+Level = Literal["tool", "model", "agent", "request"]
 Cause = Literal["absent", "hidden", "cut", "binary"]
 
 
@@ -70,7 +70,7 @@ NO_OUTCOME = Outcome()
 
 
 class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A tool call, a model's answer or an agent's run. Its digests hold only within one process."""
+    """A tool call, a model's answer, an agent's run or a request. Its digests hold only within one process."""
 
     tool: str
     key: int | None

@@ -9,13 +9,24 @@ from typing import NamedTuple
 
 from otel_loop_guard.guard.entries import Kind
 from otel_loop_guard.guard.evidence import Asked, Between, Evidence, Got, Movement
-from otel_loop_guard.guard.tuning import CEILING, CERTAIN, DOUBTFUL, LIKELY, PATIENT, PLAUSIBLE, UNLIKELY
+from otel_loop_guard.guard.tuning import (
+    CEILING,
+    CERTAIN,
+    DOUBTFUL,
+    LIKELY,
+    LONGEST_RETRY_SECONDS,
+    PATIENT,
+    PLAUSIBLE,
+    SCHEDULE_SECONDS,
+    UNLIKELY,
+)
 
 
 class Case(Enum):
     SAME_ATTEMPT = auto()
     ANOTHER_FAILURE = auto()
     ANOTHER_SUCCESS = auto()
+    SAME_REQUEST = auto()
 
 
 class Row(NamedTuple):
@@ -260,11 +271,54 @@ TABLE = {
             Kind.WORK,
         ),
     ),
+    Case.SAME_REQUEST: (
+        Row(
+            "at once",
+            "One task is started five times side by side.",
+            lambda e: e.is_at_once,
+            Kind.WAIT,
+        ),
+        Row(
+            "schedule",
+            "An inbox is checked each minute and is empty, or a nightly job fails again.",
+            lambda e: e.pause >= (LONGEST_RETRY_SECONDS if e.failed else SCHEDULE_SECONDS),
+            Kind.WORK,
+        ),
+        Row(
+            "asked again later",
+            'A user says "thanks" after each new answer.',
+            lambda e: e.between is Between.WORK,
+            Kind.REPEAT,
+        ),
+        Row(
+            "retried job",
+            "A queue runs a job again, and it fails as before.",
+            lambda e: e.failed,
+            Kind.REPEAT,
+            PLAUSIBLE,
+        ),
+        Row(
+            "echo",
+            "Two bots thank each other in turn.",
+            lambda e: e.between is Between.REPEATS,
+            Kind.REPEAT,
+            PLAUSIBLE,
+        ),
+        Row(
+            "woken again",
+            "An agent wakes itself every few seconds, and does and says the same.",
+            lambda e: True,
+            Kind.REPEAT,
+            PATIENT,
+        ),
+    ),
 }
 
 
 def row_for(evidence: Evidence) -> Row:
-    if evidence.asked is Asked.SAME:
+    if evidence.is_request:
+        case = Case.SAME_REQUEST
+    elif evidence.asked is Asked.SAME:
         case = Case.SAME_ATTEMPT
     else:
         case = Case.ANOTHER_FAILURE if evidence.failed else Case.ANOTHER_SUCCESS

@@ -47,6 +47,10 @@ SHORTEST_PAUSE = 0.45
 """Backoff commonly starts at half a second. Anything shorter is the framework's own overhead."""
 SECONDS_PER_WAIT = 18
 """Time is not always known, so each wait counts for at least this long: 100 calls reach the default `max_wait`."""
+SCHEDULE_SECONDS = 59.5
+"""Requests that start this far apart are on a schedule. One that runs each minute may start a little early."""
+LONGEST_RETRY_SECONDS = 4500
+"""A queue may wait an hour before it retries a job, and the job itself takes some time."""
 
 # Likeness
 

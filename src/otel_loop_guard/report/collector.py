@@ -14,6 +14,7 @@ from otel_loop_guard.report.strip import LEAD_IN, LONGEST, Strip
 from otel_loop_guard.runs import events
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.judging.waste import Source
+from otel_loop_guard.runs.requests.conversations import Conversation
 
 _MOST_RELEASES = 1000
 _OTHER_RELEASES = Resource("other services")
@@ -92,7 +93,8 @@ class Collector:
             if self._most_runs and resource not in self._releases and len(self._releases) >= _MOST_RELEASES:
                 resource = _OTHER_RELEASES
             release = self._releases.setdefault(resource, Release(resource))
-            notes = self._notes[run] = RunNotes(release, LEAD_IN if self._most_runs else LONGEST)
+            unit = "request" if isinstance(run, Conversation) else "round"
+            notes = self._notes[run] = RunNotes(release, LEAD_IN if self._most_runs else LONGEST, unit)
         return notes
 
     def _call_judged(self, event: events.CallJudged) -> None:
@@ -111,7 +113,7 @@ class Collector:
     def _round_judged(self, event: events.RoundJudged) -> None:
         notes = self._notes_of(event.run)
         notes.rounds.add(event.step, event.source)
-        notes.release.rounds += event.step.result is not None
+        notes.release.rounds += event.step.result is not None and event.step.level != "request"
         self._note_time(event.source)
 
     def _loop_started(self, event: events.LoopStarted) -> None:

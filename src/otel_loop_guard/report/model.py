@@ -51,7 +51,7 @@ class Release(msgspec.Struct):
 
     @property
     def has_steps(self) -> bool:
-        return bool(self.tool_calls or self.rounds)
+        return bool(self.tool_calls or self.rounds or self.loops)
 
 
 @dataclass

@@ -11,10 +11,10 @@ from otel_loop_guard.runs.judging.waste import Loop
 class RunNotes:
     __slots__ = ("calls", "is_counted", "loops", "release", "rounds")
 
-    def __init__(self, release: Release, most_before_loop: int) -> None:
+    def __init__(self, release: Release, most_before_loop: int, round_unit: str) -> None:
         self.release = release
         self.calls = StripMaker("call", most_before_loop)
-        self.rounds = StripMaker("round", most_before_loop)
+        self.rounds = StripMaker(round_unit, most_before_loop)
         self.loops: list[Loop] = []
         self.is_counted = False
 
@@ -24,7 +24,7 @@ class RunNotes:
         self.is_counted = True
 
     def steps_of(self, loop: Loop) -> StripMaker:
-        return self.rounds if loop.decision.level in ("model", "agent") else self.calls
+        return self.calls if loop.decision.level == "tool" else self.rounds
 
     def strip(self) -> Strip:
         """The strip shows the steps at the level of the run's first loop."""

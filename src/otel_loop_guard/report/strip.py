@@ -25,7 +25,7 @@ class Mark(IntFlag):
 
 class Strip(msgspec.Struct, gc=False):
     unit: str
-    """A step is a `call` of a tool, or a `round`, which is a model's answer or an agent's run."""
+    """A step is a `call` of a tool, a `request`, or a `round`, which is a model's answer or an agent's run."""
     total: int
     wasted: int
     """This and `total` also count the steps that are not shown."""

@@ -7,7 +7,7 @@ from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.report.findings import FoundLoop, FoundRun
 from otel_loop_guard.report.model import Release, Report, Waste
 
-LEVELS = {"model": "model calls", "agent": "between agents"}
+LEVELS = {"model": "model calls", "agent": "between agents", "request": "across requests"}
 EVIDENCE = {
     "exact": "on exact repeats",
     "similar": "on repeats that are alike, but not equal",
@@ -51,6 +51,10 @@ _ADVICE_ABOVE_TOOLS = {
     "agent": Advice(
         "Agents redo the same work",
         "See why the answer is not accepted, or the task is passed back. Give one agent a rule for when to stop.",
+    ),
+    "request": Advice(
+        "The same request keeps coming",
+        "See what starts it: a queue's retries, a timer or another bot. Limit the retries, or cancel the job.",
     ),
 }
 

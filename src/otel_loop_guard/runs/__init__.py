@@ -3,7 +3,7 @@
     reader.py    What is the record, and what are the digests of its content?
     tree/        Which span owns it, and in which order did the records happen?
     threads/     Which run is it a step of?
-    requests/    Has that run's request ended?
+    requests/    Has that run's request ended, and does it repeat an earlier one?
     calls/       Has the call been counted from another record?
     turns.py     Does it begin a turn?
     judging/     Is the run in a loop, and what has that wasted?

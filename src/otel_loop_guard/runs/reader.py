@@ -26,7 +26,7 @@ from otel_loop_guard.dialects.values import event
 from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, canonical, parse
 from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.runs.judging.rounds import words_step
+from otel_loop_guard.runs.judging.rounds import gist_of, words_step
 from otel_loop_guard.runs.tree.node import Excerpt, Key, Moved, Node
 
 _LONGEST_EXCERPT = 1000
@@ -91,6 +91,8 @@ class RecordReader:
         )
         if fact.seconds is not None or not 0 < record.start <= record.end <= record.start + _LONGEST_RECORD:
             node.start, node.end = _times(record, fact)
+        if record.error is not None and type(fact) is not Call:
+            node.error = _error_digest(record)
         if type(fact) is Call:
             self._take_call(node, fact, record)
         elif isinstance(fact, ModelReply | ModelRequest):
@@ -215,6 +217,11 @@ def _times(record: Record, fact: Fact) -> tuple[int, int]:
     if start <= 0:
         return max(end, 0), max(end, 0)
     return (start, end) if 0 <= end - start <= _LONGEST_RECORD else (start, start)
+
+
+def _error_digest(record: Record) -> int:
+    """Times and ids are left out, so that a retry's error equals the last."""
+    return gist_of(_error_text(record, Call()))
 
 
 def _error_text(record: Record, call: Call) -> Any:

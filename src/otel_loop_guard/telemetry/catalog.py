@@ -125,7 +125,7 @@ DECISION_EVENT = Event(
     {
         **_OF_THE_RUN,
         TOOL: "The tool; above the level `tool`, the model or agent that repeats.",
-        "loop_guard.level": "What repeats: `tool`, `model` or `agent`.",
+        "loop_guard.level": "What repeats: `tool`, `model`, `agent` or `request`.",
         "loop_guard.evidence": "How sure the finding is: `exact`, `similar` or `arguments_only`.",
         CODE: "The decision's code.",
         PHASE: "`before` or `after`.",

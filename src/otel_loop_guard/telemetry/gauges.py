@@ -33,13 +33,14 @@ class Gauges:
         ]
 
     def _open_runs(self) -> list[Run]:
-        runs = [run for table in list(self.tables) for run in table.runs.copy().values()]
+        runs = [run for table in list(self.tables) for run in table.snapshot()]
         return [run for run in runs if (run.detector.total or run.loops) and not run.enforced]
 
     def _open_loops(self) -> list[tuple[float, Run, str]]:
         """Gives the age, the run and the tool of each loop that is still going."""
         now = monotonic()
-        return [(now - loop.flagged_at, run, loop.decision.tool) for run in self._open_runs() if (loop := run.loop)]
+        loops = [(run, loop) for run in self._open_runs() if (loop := run.loop) and now < loop.overdue_at]
+        return [(now - loop.flagged_at, run, loop.decision.tool) for run, loop in loops]
 
     def _active_runs(self, options: CallbackOptions) -> Iterable[Observation]:
         counts = dict.copy(self.active)

@@ -202,6 +202,8 @@ class Reporter(Sender):
     def _announce(self, run: Run, decision: Decision, source: Source, pattern: str | None) -> None:
         self.instruments.decisions.add((*owner_of(run), decision.tool, decision.code.value, decision.phase))
         where = "/".join(owner_of(run)) + (f", trace {decision.trace_id}" if decision.trace_id else "")
+        if decision.level == "request":
+            where += f", conversation {decision.conversation_id}"
         reason, url = decision.reason, self._settings.trace_url
         if url and decision.trace_id:
             reason = f"{reason} See {url.replace('{trace_id}', decision.trace_id)}"

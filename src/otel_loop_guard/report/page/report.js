@@ -104,7 +104,7 @@ function drawStrip({ strip }) {
   const cells = strip.signatures.map((signature, at) => {
     const marks = Object.keys(MARKS).filter((name) => strip.marks[at] & MARKS[name]), repeat = repeated.get(signature);
     const cell = element("i", ["call", repeat?.colour, ...marks].join(" "), marks.includes("unknown") ? "?" : repeat?.letter);
-    cell.title = [`${strip.unit === "call" ? "Call" : "Round"} ${strip.first + at}: ${strip.tools[signature]}`, ...marks].join(", ");
+    cell.title = [`${strip.unit[0].toUpperCase()}${strip.unit.slice(1)} ${strip.first + at}: ${strip.tools[signature]}`, ...marks].join(", ");
     return cell;
   });
   const before = strip.first - 1, after = strip.total - before - cells.length;

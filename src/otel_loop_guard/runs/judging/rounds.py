@@ -11,7 +11,7 @@ import msgspec
 
 from otel_loop_guard.guard.digests import delegation, recorded_call
 from otel_loop_guard.guard.options import Policy
-from otel_loop_guard.guard.steps import ToolCall
+from otel_loop_guard.guard.steps import NO_OUTCOME, ToolCall
 from otel_loop_guard.runs.judging.waste import ModelCall, Source, summed
 
 _MOST_PARTS = 8
@@ -52,6 +52,12 @@ class Work:
             self.model_calls = summed(self.model_calls)[:_MOST_MODELS]
         self.model_calls.append(model_call)
 
+    def gist(self) -> int:
+        """Gives a digest that leaves out the times and ids in results, unless the work is too long for that."""
+        if not self.parts or not all(part.outcome for part in self.parts):
+            return self.digest
+        return (delegation("", None, self.parts).outcome or NO_OUTCOME).gist
+
     def as_step(self, policy: Policy, agent: str, task: int | None) -> ToolCall | None:
         """`task` is a digest of what the agent was asked, if that is known."""
         if not self.is_known or policy.for_tool(agent).ignore:
@@ -72,12 +78,19 @@ class Delegation(msgspec.Struct):
     handed_off: bool
     content_hint: str = ""
     """If the run's answer is unknown, this says how to record it."""
+    as_request: Source | None = None
+    """It is set if the run was taken for a whole request, since no span around it had come."""
 
 
 def words_step(policy: Policy, name: str, asked: str, said: Any, cut_at: int | None = None) -> ToolCall:
     """Digests what an agent or a model said. The user's options and functions for tools are not meant for that."""
     plain = _plain_policy(policy.balanced, policy.attribute_length_limit)
     return recorded_call(plain, plain.for_tool(name), asked, said, False, cut_at=cut_at, level="model")
+
+
+def gist_of(error: Any) -> int:
+    plain = _plain_policy(True, None)
+    return (recorded_call(plain, plain.for_tool("_"), "{}", error, True).outcome or NO_OUTCOME).gist
 
 
 @lru_cache(maxsize=16)

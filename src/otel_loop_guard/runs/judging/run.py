@@ -181,6 +181,18 @@ class Run:
             self.info.model = self.info.model or model_call.model
         self._add_round(step, ended.source, turn)
 
+    def judge_round(
+        self, step: ToolCall, source: Source, begins_turn: bool = True, at: float | None = None, seconds: float = 0.0
+    ) -> None:
+        """Judges a step above the level of tools. `at` and `seconds` are given where its pace matters."""
+        if self._rounds is None:
+            self._rounds = Detector(self.policy)
+        if begins_turn:
+            self._follow(self._rounds.close_turn())
+        finding = self._rounds.after(step, at, source, seconds)
+        self.listener(RoundJudged(self, step, source, self._rounds.last))
+        self._follow(finding)
+
     def forget_rounds(self) -> None:
         self._rounds, self._round = None, Work()
         self._follow(None)
@@ -209,7 +221,7 @@ class Run:
     def decision(self, finding: Finding | None, tool: str, phase: Phase, source: Source) -> Decision:
         trace_id = source.trace_id or self.info.trace_id
         ids = f"{trace_id:032x}" if trace_id else None, f"{source.span_id:016x}" if source.span_id else None
-        return decide(finding, tool, phase, *ids, self.info.agent)
+        return decide(finding, tool, phase, *ids, self.info.agent, self.info.resource.service, self.info.conversation)
 
     def _announce(
         self, before: Finding | None, after: Finding | None, over_budget: Finding | None, source: Source
@@ -234,15 +246,10 @@ class Run:
         if step is None or self.detector.looping:
             self.forget_rounds()
             return
-        self._round = Work()
-        if self._rounds is None:
-            self._rounds = Detector(self.policy)
-        if (turn is None or turn != self._round_turn) and (not source.start or source.start >= self._round_end):
-            self._follow(self._rounds.close_turn())
-        self._round_end, self._round_turn = source.end, turn
-        finding = self._rounds.after(step, None, source)
-        self.listener(RoundJudged(self, step, source, self._rounds.last))
-        self._follow(finding)
+        is_later = not source.start or source.start >= self._round_end
+        begins_turn = is_later and (turn is None or turn != self._round_turn)
+        self._round, self._round_end, self._round_turn = Work(), source.end, turn
+        self.judge_round(step, source, begins_turn)
 
     def _follow(self, finding: Finding | None) -> None:
         if finding is not None:

@@ -1,5 +1,6 @@
 """What a step cost, and what a loop wasted."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -115,5 +116,7 @@ class Loop:
     """An enforcer saw its calls too, and counts it."""
     flagged_at: float
     """This is a time on `time.monotonic`."""
+    overdue_at: float = math.inf
+    """If it has had no further step by this time on that clock, it has probably stopped, though it may yet go on."""
     calls: int = 0
     waste: Waste = field(default_factory=Waste)

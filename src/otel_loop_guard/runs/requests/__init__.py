@@ -1,1 +1,1 @@
-"""Where a request ends, and how it judges the runs within it."""
+"""Where a request ends, how it judges the runs within it, and how its conversation judges it."""

@@ -29,7 +29,7 @@ def as_delegation(run: TracedRun, owner: Node) -> Delegation:
     elif last is not None and last.answer is not None:
         work.add(last.answer)
         hint = last.node.hint if last.answer.unknown else hint
-    elif not (run.handed_off or run.has_delegations or (last is not None and last.requested)):
+    elif run.may_have_answered:
         work.add(None)  # It may have answered something new.
         hint = last.node.hint if last else hint
     agent = (type(fact) is not AgentSpan and clean_name(fact.graph_node)) or run.info.agent or UNNAMED
@@ -37,7 +37,7 @@ def as_delegation(run: TracedRun, owner: Node) -> Delegation:
     source.excerpt, source.model_calls = last.node.excerpt if last else None, work.model_calls
     if (claims := run.shared.ledger.claims) is not None:
         source.enforced = claims.take_round(HANDOFF + agent, owner, run.info)
-    return Delegation(agent, run.task, work, source, run.handed_off, hint)
+    return Delegation(agent, run.task, work, source, run.handed_off, hint, run.request_source)
 
 
 def delegate(
@@ -73,6 +73,8 @@ def _judge(request: TracedRun, delegation: Delegation, place: Place, is_late: bo
         # The team has made calls of its own, and it is too late to tell which of its runs those came between.
         delegation.work.add(None)
         unseen = BlindSpot("owner")
+    if delegation.as_request is not None and delegation.as_request.in_loop:
+        delegation.work.add(None)  # Its conversation announced the loop before the team's span had arrived.
     request.enforced |= delegation.source.enforced
     # The runs that one execution of a graph's node starts are one turn, as when it samples an agent five times.
     request.add_delegation(delegation, place.graph_node)

@@ -1,12 +1,13 @@
 """The open runs, and the ways to look one up: by its owner's span, its trace or session, or what it asked for."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import count, islice
 from typing import TypeVar
 
 from otel_loop_guard.dialects.facts import ModelReply
 from otel_loop_guard.dialects.record import clean_name
-from otel_loop_guard.runs.judging.run import RunInfo
+from otel_loop_guard.runs.judging.run import Run, RunInfo
+from otel_loop_guard.runs.requests.conversations import Conversations
 from otel_loop_guard.runs.threads.traced_run import Shared, TracedRun
 from otel_loop_guard.runs.tree.node import Key, Node
 from otel_loop_guard.runs.tree.place import Place
@@ -29,6 +30,7 @@ class OpenRuns(RunTable[TracedRun]):
         self._linked: Index[int] = {}
         self._shared = shared
         self._numbers = count()
+        self.conversations = Conversations(shared)
 
     def enter(self, run: TracedRun | None, node: Node, place: Place, now: float) -> TracedRun:
         """Notes that the run has a step at this place, or opens one for the step.
@@ -78,6 +80,22 @@ class OpenRuns(RunTable[TracedRun]):
             self.unplace(run)
             self._unlink(run)
         return run
+
+    def end(self, key: Hashable) -> None:
+        if (run := self.runs.get(key)) is not None:
+            last_active = self._slots[key].last_active
+            super().end(key)
+            self.conversations.add(run, last_active)
+
+    def expire(self, now: float, is_busy: Callable[[TracedRun, float], bool] = lambda run, quiet: False) -> bool:
+        return super().expire(now, is_busy) or self.conversations.repeating.expire(now)
+
+    def end_all(self) -> None:
+        super().end_all()
+        self.conversations.repeating.end_all()
+
+    def snapshot(self) -> list[Run]:
+        return super().snapshot() + self.conversations.repeating.snapshot()
 
     def _unlink(self, run: TracedRun) -> None:
         for link in run.links:

@@ -45,6 +45,7 @@ class TracedRun(Run):
         "asked_at",
         "asking",
         "enforcers",
+        "first_start",
         "handed_off",
         "has_spans",
         "is_guess",
@@ -57,6 +58,7 @@ class TracedRun(Run):
         "parts",
         "place",
         "replies",
+        "request_source",
         "shared",
         "slowest",
         "task",
@@ -75,7 +77,7 @@ class TracedRun(Run):
         self.place = place
         self.anchor = node
         """This is its last model call, or else the record that opened it or brought it to this trace."""
-        self.last_end = 0
+        self.first_start, self.last_end = node.start, 0
         self.links: Sequence[int] = ()
         self.is_paused = False
         self.is_waiting = False
@@ -102,6 +104,8 @@ class TracedRun(Run):
         """It is all that its agent did under that span, which may also have had other conversations."""
         self.task: int | None = None
         self.task_hidden = False
+        self.request_source: Source | None = None
+        """It is set once the run has been given to its conversation."""
         self.answers_enforced = False
         """An enforcer judges the answers that are sent back to this run's model."""
         self.enforcers: dict[Hashable, Any] = {}
@@ -114,6 +118,11 @@ class TracedRun(Run):
     def awaits_call(self) -> bool:
         """Its model has asked for a call, and none of its calls has a span to show that one is under way."""
         return self.asking is not None and bool(self.asking.requested) and not self.has_spans
+
+    @property
+    def may_have_answered(self) -> bool:
+        """It did not end with a handoff, a run within it, or its model asking for a call."""
+        return not (self.handed_off or self.has_delegations or (self.last is not None and self.last.requested))
 
     @property
     def is_spare(self) -> bool:

@@ -56,6 +56,9 @@ class Node(msgspec.Struct, eq=False):
     inner: "Node | None" = None
     """The ledger leaves here a span within this one that records the same call."""
 
+    error: int | None = None
+    """This is a digest of the error with which the span ended. A tool call has its error in its step."""
+
     def look(self) -> Fact:
         """Gives what can be told of the record by now."""
         return self.fact

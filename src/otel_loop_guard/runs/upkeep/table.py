@@ -45,6 +45,10 @@ class RunTable(Generic[R]):
         self._listener = listener
         self._end_run = end_run
 
+    def snapshot(self) -> list[Run]:
+        """Gives the runs that are open. Any thread may call it."""
+        return [*self.runs.copy().values()]
+
     def add(self, run: R, now: float) -> None:
         if len(self.runs) >= self.max_runs:
             self._evict()
@@ -113,7 +117,7 @@ class RunTable(Generic[R]):
             if self.runs[key := next(iter(self._slots))].loop is None:
                 break
             self._slots.move_to_end(key)
-        if self.runs[key].detector.total:
+        if self.runs[key].detector.total or self.runs[key].has_rounds:
             self._listener(Evicted("runs"))
         self.end(key)
 
