@@ -23,3 +23,18 @@ def test_with_content_off_it_names_the_switch(caplog):
     build(tracer_provider=rig.provider, include_content=False).run_sync("stuck")
     assert rig.codes() == []
     assert caplog.text.count("InstrumentationSettings(include_content=True)") == 1
+
+
+@pytest.mark.parametrize(("job", "codes"), [("job-7", ["ERROR_LOOP"]), (None, [])])
+def test_a_job_that_is_retried_is_a_loop_if_it_keeps_its_conversation_id(job, codes):
+    rig = Rig()
+    agent = build(tracer_provider=rig.provider)
+
+    @agent.output_validator
+    def refuse(output: str) -> str:
+        raise PermissionError("the API key of this merchant has expired")
+
+    for _ in range(6):
+        with pytest.raises(PermissionError):
+            agent.run_sync("varied", conversation_id=job)
+    assert rig.codes() == codes

@@ -4,6 +4,7 @@ import json
 import random
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -244,6 +245,27 @@ def test_continue_that_brings_something_new_though_a_test_still_fails(shop, new)
 def test_a_workers_different_items(shop, failed):
     for number in range(40):
         shop.request("Do the next item", [({"item": number}, EXPIRED if failed else "ok", failed)], "Done.")
+    assert shop.loops() == []
+
+
+@pytest.mark.parametrize("how", ["an outage", "one verdict", "structured output"])
+def test_requests_that_may_differ_in_what_was_not_recorded(shop, how):
+    chat = {"gen_ai.operation.name": "chat", "session.id": "s"}
+
+    def model(city, parent):
+        if how == "an outage":
+            shop.span(chat, parent, error="503: the model is overloaded, please try again")
+        elif how == "one verdict":
+            said = [{"role": "assistant", "parts": [{"type": "text", "content": "Not spam."}]}]
+            shop.span(
+                chat | {"gen_ai.output.messages": json.dumps(said), "gen_ai.system_instructions": "Sort."}, parent
+            )
+        else:
+            asked = [{"role": "user", "parts": [{"type": "text", "content": "Invent a city"}]}]
+            shop.chat(parent, asked, {"type": "tool_call", "id": city, "name": "City", "arguments": {"name": city}})
+
+    for city in CITIES:
+        shop.span({"gen_ai.operation.name": "invoke_agent", "session.id": "s"}, None, partial(model, city))
     assert shop.loops() == []
 
 

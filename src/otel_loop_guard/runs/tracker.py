@@ -113,7 +113,7 @@ class Tracker:
             run.learn_people(node)
             run.is_paused |= type(fact) is AgentSpan and fact.paused
             self._leave(run, is_alone=len(owned) == 1)
-            if run.is_waiting and run.task and not run.was_resumed and node.error is not None:
+            if run.is_waiting and run.knows_task and not run.was_resumed and node.error is not None:
                 self.table.conversations.add(run, now)  # A job that died in its first turn is unlikely to go on.
         if not owned or owned[-1].is_waiting or type(fact) is Call or (type(fact) is AgentSpan and fact.is_request):
             return None

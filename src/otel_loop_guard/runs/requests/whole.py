@@ -53,14 +53,16 @@ def as_request(run: TracedRun) -> Request | None:
     if run.loops or run.task_hidden or not run.work.is_known or run.policy.for_tool(agent).ignore:
         return None
     error, failed_call = _raised_error(run), _failed_last_call(run)
-    # A request that died has no answer to wait for. Any other may have answered something new.
-    if error is not None or (failed_call is not None and last is None):
-        ending = error
-    elif last is not None and last.answer is not None:
-        if (ending := last.answer.result) is None:
-            return None
-    elif run.may_have_answered:
+    # A request that died has no answer, and its calls say well enough what it was trying to do.
+    has_died = error is not None or (failed_call is not None and (last is None or not last.is_answer))
+    if not (run.knows_task or run.has_delegations or (has_died and run.work.calls)):
         return None
+    if has_died:
+        ending = error
+    elif last is not None and last.answer is not None and last.answer.result is not None:
+        ending = last.answer.result
+    elif run.may_have_answered or (last is not None and (last.answer is not None or last.lacks_calls)):
+        return None  # Its answer may be new, or lie in the arguments of a call that nothing recorded.
     else:
         ending = None
     digest = hash((agent, run.task, run.work.gist(), ending))

@@ -52,6 +52,7 @@ class TracedRun(Run):
         "is_paused",
         "is_waiting",
         "is_whole",
+        "knows_task",
         "last",
         "last_end",
         "links",
@@ -103,7 +104,7 @@ class TracedRun(Run):
         self.is_whole = True
         """It is all that its agent did under that span, which may also have had other conversations."""
         self.task: int | None = None
-        self.task_hidden = False
+        self.task_hidden = self.knows_task = False
         self.request_source: Source | None = None
         """It is set once the run has been given to its conversation."""
         self.answers_enforced = False
@@ -202,6 +203,7 @@ class TracedRun(Run):
         last = self.last
         if last is None:
             self.task_hidden = bool(given and given.is_hidden)
+            self.knows_task = bool(given and given.task and not given.unread)
         else:
             last.unanswered = None
         if given and given.task and (last is None or last.is_answer):
