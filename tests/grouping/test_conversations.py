@@ -363,3 +363,17 @@ def test_conversations_are_capped_and_never_evict_an_open_run():
     kept = shop.processor._tracker.table.conversations
     assert (len(kept._recent), len(kept.repeating.runs)) == (29, 3)
     assert shop.total("loop_guard.evictions", reason="runs") == 21 + 47
+
+
+@pytest.mark.parametrize(("cities", "warnings"), [(["Oslo"] * 6, ["no_results"]), (CITIES, [])])
+def test_the_same_work_again_with_no_answer_recorded_is_warned_of(shop, cities, warnings):
+    for city in cities:
+        shop.request("continue", [({"city": city}, "Anywhere.", False)], answer="")
+    assert [warning.kind for warning in audited(shop.records()).warnings] == warnings
+    assert shop.loops() == []
+
+
+def test_long_ids_that_differ_only_at_their_ends_are_different_conversations(shop):
+    for city in CITIES:
+        shop.request(calls=[({}, EXPIRED, True)], ids={"gen_ai.conversation.id": "tenant/" * 20 + city})
+    assert shop.loops() == []

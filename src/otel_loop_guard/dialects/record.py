@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from xxhash import xxh32_hexdigest
 
 Attributes = Mapping[str, Any]
 
@@ -65,4 +66,7 @@ def clean_name(name: Any) -> str | None:
         return name or None
     if not isinstance(name, str) or not name:
         return None
-    return "".join(letter if letter.isprintable() or letter in _UNSEEN else "\ufffd" for letter in name[:_LONGEST_NAME])
+    if len(name) > _LONGEST_NAME:  # Two long ids may differ only at their ends, and must stay apart.
+        ending = f"...{xxh32_hexdigest(name.encode('utf-8', 'replace'))}"
+        name = name[: _LONGEST_NAME - len(ending)] + ending
+    return "".join(letter if letter.isprintable() or letter in _UNSEEN else "\ufffd" for letter in name)

@@ -12,7 +12,8 @@ import msgspec
 from otel_loop_guard.guard.digests import request_step
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.tuning import LONGEST_RETRY_SECONDS
-from otel_loop_guard.runs.events import Evicted
+from otel_loop_guard.runs.blind_spots import BlindSpot
+from otel_loop_guard.runs.events import Evicted, Unseen
 from otel_loop_guard.runs.judging.run import Run, RunInfo
 from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.requests.whole import Request, as_request, conversation_of, is_whole_request, source_of
@@ -22,6 +23,8 @@ from otel_loop_guard.runs.upkeep.table import RunTable
 _REQUESTS_KEPT = 6
 """A conversation that goes round more different requests than this is not seen to repeat."""
 _CONVERSATIONS_PER_RUN = 10
+_UNREAD_BEFORE_WARNING = 5
+"""So many alike requests are the fewest that could have been a loop."""
 _OVERDUE_PAUSES = 3
 """Backoff may double a pause. A loop whose next request takes this many times the last pause has probably stopped."""
 _OVERDUE_SECONDS = 180
@@ -35,9 +38,22 @@ _unpack = msgspec.msgpack.Decoder(list[Request]).decode
 class Conversation(Run):
     """A run whose only steps are requests."""
 
-    __slots__ = ("_last_start",)
+    __slots__ = ("_last_start", "_unread_work", "unread_repeats")
+
+    def __init__(self, info: RunInfo, shared: Shared) -> None:
+        super().__init__(info, _POLICY, shared.listener, shared.price)
+        self._last_start = 0.0
+        self._unread_work: int | None = None
+        self.unread_repeats = 0
+        """This many requests in a row did the same work, and had a task or an answer that was not recorded."""
 
     def add_request(self, request: Request, source: Source) -> None:
+        if request.is_unread:  # It may have been asked, or have answered, something new.
+            self.unread_repeats = self.unread_repeats + 1 if request.digest == self._unread_work else 1
+            self._unread_work = request.digest
+            self.forget_rounds()
+            return
+        self.unread_repeats = 0
         if not self.loops:  # From then on, its counts must keep their labels.
             self.info.agent = request.agent
         step = request_step(request.agent, request.digest, request.failed)
@@ -45,7 +61,7 @@ class Conversation(Run):
         if self.loop is not None:
             pause = max(0.0, request.start - self._last_start)
             self.loop.overdue_at = time.monotonic() + _OVERDUE_PAUSES * pause + _OVERDUE_SECONDS
-        self._last_start: float = request.start
+        self._last_start = request.start
 
 
 class Conversations:
@@ -81,10 +97,12 @@ class Conversations:
         self.repeating.touch(conversation, now)
         conversation.info.sampled = run.info.sampled
         conversation.add_request(request, run.request_source)
+        if conversation.unread_repeats == _UNREAD_BEFORE_WARNING:
+            self._shared.listener(Unseen(run, BlindSpot("answers", hint=run.anchor.hint)))
 
     def _open(self, key: int, name: str, latest: RunInfo, earlier: list[Request], now: float) -> Conversation:
         info = RunInfo(key, latest.resource, model=latest.model, conversation=name, user=latest.user)
-        conversation = Conversation(info, _POLICY, self._shared.listener, self._shared.price)
+        conversation = Conversation(info, self._shared)
         self.repeating.max_runs = self._shared.settings.max_runs
         self.repeating.add(conversation, now)
         for request in earlier:

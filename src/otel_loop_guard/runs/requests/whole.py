@@ -19,6 +19,8 @@ class Request(msgspec.Struct, frozen=True, array_like=True, gc=False):
     failed: bool
     start: float
     seconds: float
+    is_unread: bool = False
+    """Its task or its answer was not recorded, so the digest covers only the agent and the work."""
 
 
 def conversation_of(run: TracedRun) -> str | None:
@@ -48,26 +50,28 @@ def is_whole_request(run: TracedRun) -> bool:
 
 
 def as_request(run: TracedRun) -> Request | None:
-    """Gives `None` for a request that may have made progress unseen, or whose own loop has been announced."""
+    """Gives `None` for a request that has nothing to compare, or whose own loop has been announced."""
     agent, last = run.info.agent or UNNAMED, run.last
-    if run.loops or run.task_hidden or not run.work.is_known or run.policy.for_tool(agent).ignore:
+    if run.loops or not run.work.is_known or run.policy.for_tool(agent).ignore:
         return None
+    times = run.first_start / 1e9, (run.last_end - run.first_start) / 1e9
+    unread = Request(agent, hash((agent, run.work.gist())), False, *times, is_unread=True) if run.work.calls else None
     error, failed_call = _raised_error(run), _failed_last_call(run)
     # A request that died has no answer, and its calls say well enough what it was trying to do.
     has_died = error is not None or (failed_call is not None and (last is None or not last.is_answer))
-    if not (run.knows_task or run.has_delegations or (has_died and run.work.calls)):
-        return None
+    if run.task_hidden or not (run.knows_task or run.has_delegations or (has_died and run.work.calls)):
+        return unread
     if has_died:
         ending = error
     elif last is not None and last.answer is not None and last.answer.result is not None:
         ending = last.answer.result
     elif run.may_have_answered or (last is not None and (last.answer is not None or last.lacks_calls)):
-        return None  # Its answer may be new, or lie in the arguments of a call that nothing recorded.
+        return unread  # Its answer may be new, or lie in the arguments of a call that nothing recorded.
     else:
         ending = None
     digest = hash((agent, run.task, run.work.gist(), ending))
     failed = error is not None or failed_call is not None
-    return Request(agent, digest, failed, run.first_start / 1e9, (run.last_end - run.first_start) / 1e9)
+    return Request(agent, digest, failed, *times)
 
 
 def source_of(run: TracedRun) -> Source:
