@@ -18,7 +18,7 @@ from otel_loop_guard.serve import command as serve
 from otel_loop_guard.telemetry.instruments import VERSION
 
 _COMMANDS = {"demo": demo, "audit": audit, "serve": serve}
-_NOT_FLAGS = ("max_blocks", "record_unsampled")
+_NOT_FLAGS = ("max_blocks", "record_unsampled", "strip_content")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,6 +42,9 @@ class Options(GuardOptions, total=False):
     include_content: Annotated[
         bool, Option("Put the start of a loop's arguments and result into its event or report. They may hold secrets.")
     ]
+    strip_content: Annotated[
+        bool, Option("Judge each span, then take its content off before any exporter sees it. In the process only.")
+    ]
     idle_timeout: Annotated[float, Option("Seconds without a tool or model call after which a run ends.", POSITIVE)]
     max_runs: Annotated[int, Option("Open runs to keep. Every other cap on memory follows from it.", at_least(1))]
     attributes: Annotated[AttributeNames, Option("The attribute names of home-made spans.")]
@@ -68,6 +71,7 @@ DEFAULTS: Options = {
     "preset": "balanced",
     "events": "loops",
     "include_content": False,
+    "strip_content": False,
     "idle_timeout": 900,
     "max_runs": 10_000,
     "max_blocks": 3,
@@ -93,6 +97,8 @@ class Settings:
         options = typing.cast(Options, merged)
         if options.get("attributes") and "tool" not in options["attributes"]:
             raise ValueError("attributes.tool must be set: it is how a home-made tool span is recognised")
+        if options["strip_content"] and options["include_content"]:
+            raise ValueError("strip_content cannot be set with include_content, which puts content into events")
 
         self.explicit = explicit
         self.options: Mapping[str, Any] = merged
@@ -101,6 +107,7 @@ class Settings:
         self.policy = self.policy_for(None)
         self.all_events = options["events"] == "all"
         self.include_content = options["include_content"]
+        self.strip_content = options["strip_content"]
         self.idle_timeout = options["idle_timeout"]
         self.max_runs = options["max_runs"]
         self.record_unsampled = options["record_unsampled"]
@@ -182,6 +189,23 @@ def from_text(name: str, text: str) -> Any:
     options = _turn_off({name: value}, Options)
     schema.check(options, Options)
     return options[name]
+
+
+def stripping_despite_errors() -> tuple[bool, dict[str, Any]]:
+    """Reads `strip_content` and `attributes` where `Settings` has refused the environment or the file.
+
+    The error may be in `strip_content` itself, so a name that begins like it counts, and any value but false.
+    """
+    text, names = "", dict[str, Any]()
+    with suppress(KeyError, OSError):
+        text, _ = webencodings.decode(Path(os.environ[PREFIX + "CONFIG"]).read_bytes(), "utf-8")
+    with suppress(KeyError, TypeError, ValueError):
+        names |= tomllib.loads(text)["attributes"]
+    with suppress(KeyError, TypeError, ValueError):
+        names |= from_text("attributes", os.environ[PREFIX + "ATTRIBUTES"])
+    in_environment = [value for name, value in os.environ.items() if name.startswith(PREFIX + "STRIP") and value]
+    values = in_environment or re.findall(r"""^\s*["']?strip[\w"'-]*\s*[=:]\s*(\S+)""", text, re.MULTILINE)
+    return any(value.strip().lower() not in ("false", "0") for value in values), names
 
 
 def _from_environment() -> dict[str, Any]:

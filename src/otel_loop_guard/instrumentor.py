@@ -9,15 +9,16 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-from otel_loop_guard.config import Settings
+from otel_loop_guard.config import Settings, stripping_despite_errors
 from otel_loop_guard.live.patching import AfterEachCall
 from otel_loop_guard.live.sampling import UnsampledRecording
+from otel_loop_guard.live.stripping import CannotStrip, Stripper
 from otel_loop_guard.live.view import processors_in, processors_of
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
 from otel_loop_guard.telemetry.log import logger
 
 _LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
-_NOT_OPTIONS = ("meter_provider", "logger_provider", "on_decision")
+_NOT_OPTIONS = ("meter_provider", "logger_provider", "on_decision", "tracer_provider")
 _OUR_NAMES = {"loop_guard", "otel_loop_guard"}
 _PATCHED = ("get_tracer", "add_span_processor")
 _HOOKS = ("on_start", "_on_ending", "on_end")
@@ -42,25 +43,49 @@ class LoopGuardInstrumentor:
         if automatic and _is_disabled():
             return
         with _lock:
-            if _Installation.current is not None:
-                logger.warning("otel-loop-guard is already instrumented; call uninstrument() first to change options")
-                return
-            try:
-                _Installation.current = _Installation({k: v for k, v in options.items() if k not in _LOADER_ARGUMENTS})
-            except Exception as error:
-                if not automatic:
-                    raise
-                # Raising here would also stop the instrumentations that load after this one.
-                logger.error("otel-loop-guard is off, and no loops will be reported: %s", error)
+            if automatic:
+                _install_for_the_loader()
+            else:
+                _install({k: v for k, v in options.items() if k not in _LOADER_ARGUMENTS})
 
     def uninstrument(self, **options: Any) -> None:
         with _lock:
             if _Installation.current is not None:
                 _Installation.current.remove()
                 _Installation.current = None
+            while _strippers:
+                _strippers.pop().stop()
 
 
 _lock = threading.RLock()
+_strippers: list[Stripper] = []
+"""These are apart from the installation, since content must be stripped even if the guard cannot start."""
+
+
+def _install(arguments: dict[str, Any]) -> None:
+    settings = Settings({k: v for k, v in arguments.items() if k not in _NOT_OPTIONS})
+    if settings.strip_content:
+        _strippers.append(Stripper(settings.attributes))
+    if _Installation.current is None:
+        _Installation.current = _Installation(arguments, settings)
+    else:
+        logger.warning("otel-loop-guard is already instrumented; call uninstrument() first to change options")
+
+
+def _install_for_the_loader() -> None:
+    try:
+        _install({})
+    except Exception as error:
+        # Raising here would also stop the instrumentations that load after this one.
+        wanted, home_made = stripping_despite_errors()
+        if wanted:
+            try:
+                _strippers.append(Stripper(home_made))
+            except CannotStrip as refusal:
+                # The loader logs an ordinary exception, and then runs the application with its content exported.
+                raise SystemExit(f"otel-loop-guard stopped this program: {refusal}") from None
+        still = " (content is still stripped)" if wanted else ""
+        logger.error("otel-loop-guard is off, and no loops will be reported%s: %s", still, error)
 
 
 def _renew_lock() -> None:
@@ -84,11 +109,10 @@ class _Installation:
 
     current: "_Installation | None" = None
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
+    def __init__(self, arguments: dict[str, Any], settings: Settings) -> None:
         given_provider = arguments.pop("tracer_provider", None)
-        settings = Settings({k: v for k, v in arguments.items() if k not in _NOT_OPTIONS})
         self._unsampled = UnsampledRecording() if settings.record_unsampled else None
-        self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
+        self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False, "strip_content": False})
         self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self._removed = False
         # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.

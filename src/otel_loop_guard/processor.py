@@ -15,6 +15,7 @@ from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
 from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
+from otel_loop_guard.live.stripping import Stripper, unstripped
 from otel_loop_guard.live.view import key_of, record_of
 from otel_loop_guard.runs.calls.claims import Claim, Claims
 from otel_loop_guard.runs.calls.ledger import MCP_PREFIX
@@ -35,8 +36,8 @@ watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.W
 class LoopGuardSpanProcessor(SpanProcessor):
     """Watches tool spans for loops, and reports them as events and metrics.
 
-    It only observes: nothing that it does raises into the application. `on_decision` is given every decision, `OK`
-    too, on the thread that ended the span. The providers default to the global ones.
+    Nothing that it does raises into the application. `on_decision` is given every decision, `OK` too, on the thread
+    that ended the span. The providers default to the global ones.
     """
 
     _listener: Listener | None = None
@@ -53,6 +54,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
             raise ValueError("record_unsampled needs LoopGuardInstrumentor: a processor cannot reach the sampler")
         self._settings = Settings(options)
         self._reporter = Reporter(self._settings, meter_provider, logger_provider, on_decision)
+        self._stripper = Stripper(self._settings.attributes, self) if self._settings.strip_content else None
         self._sweep_seconds = expiry.sweep_seconds(self._settings.idle_timeout)
         self._running = True
         self._start_afresh()
@@ -90,13 +92,13 @@ class LoopGuardSpanProcessor(SpanProcessor):
         try:
             node = self._spans.nodes.pop(key_of(span), None)
             if self._running and not (node and node.ended):
-                self._judge(span, node or self._spans.start(span))
+                self._judge(span, node or self._spans.start(unstripped(span)))
                 self._spans.nodes.pop(key_of(span), None)
         except Exception as error:
             self._reporter.fault("internal", error)
 
     def shutdown(self) -> None:
-        """Ends and reports the runs that are still open."""
+        """Ends and reports the runs that are still open. Content is still stripped afterwards."""
         self._running = False
         watching.pop(id(self), None)
         self._end_runs()

@@ -32,9 +32,9 @@ def new_addresses():
     return free_address(), free_address(), free_address()
 
 
-def start_collector(processes, config, *, changes=None, addresses=None, **env):
+def start_collector(processes, config, *, additions=(), changes=None, addresses=None, **env):
     """`changes` are laid over the config, with `::` between the parts of a key. LOGS_ENDPOINT adds logs.yaml."""
-    files = [CONFIGS / config, *([CONFIGS / "logs.yaml"] if "LOGS_ENDPOINT" in env else [])]
+    files = [CONFIGS / name for name in (config, *additions, *(["logs.yaml"] if "LOGS_ENDPOINT" in env else []))]
     grpc, http, metrics = addresses or new_addresses()
     env |= {"OTLP_GRPC_LISTEN": grpc, "OTLP_HTTP_LISTEN": http, "METRICS_LISTEN": metrics}
     unset = set(re.findall(r"\$\{env:(\w+)", (CONFIGS / config).read_text())) - set(env)

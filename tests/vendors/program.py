@@ -30,6 +30,7 @@ def langfuse():
     return trace.get_tracer_provider()
 
 
-script = Script(globals()[sys.argv[1]]().get_tracer("shop"))
-with script.agent():
-    script.turns(4, args={"query": "auth bug"})
+if __name__ == "__main__":
+    script = Script(globals()[sys.argv[1]]().get_tracer("shop"))
+    with script.agent():
+        script.turns(4, args={"query": "auth bug"})

@@ -17,6 +17,7 @@ from otel_loop_guard.enforce.modes import Mode
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.live.marking import mark
+from otel_loop_guard.live.stripping import Stripper
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
 from otel_loop_guard.runs import events
 from otel_loop_guard.runs.calls.claims import Claim
@@ -75,6 +76,7 @@ class Enforcement:
         self.mode = mode
         self.settings = Settings(options)
         self.reporter = Reporter(self.settings, *self._wanted_providers(), on_decision, reads_records=False)
+        self._stripper = Stripper(self.settings.attributes) if self.settings.strip_content else None
         self.contained = Contained(self.reporter)
         self._on_warn = on_warn
         self._swept: bool

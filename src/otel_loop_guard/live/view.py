@@ -1,4 +1,4 @@
-"""An SDK span as a record. No other file reads the SDK's private fields.
+"""An SDK span as a record. No other file reads the SDK's private fields, and only `stripping.py` writes them.
 
 Its public properties would cost a tenth of a span, and some take a lock that the garbage collector may already hold
 on this thread. The fields have kept their names since SDK 1.0, and the tests run on the oldest SDK and the newest.
@@ -29,6 +29,13 @@ def identity_of(span: Any) -> tuple[Key, int, bool, str, bool, int]:
 
 def attribute_count(span: Any) -> int:
     return len(span._attributes._dict)
+
+
+def outline_of(span: Any) -> tuple[str, dict[str, Any], list[str]]:
+    """Gives the scope, the attributes and the events' names of a span, whether it is live or a copy."""
+    scope, attributes, events = span._instrumentation_scope, span._attributes, span._events
+    names = [f"{event.name}" for event in tuple(getattr(events, "_dq", events))]
+    return "" if scope is None else f"{scope._name}", dict(getattr(attributes, "_dict", attributes) or {}), names
 
 
 def record_of(span: Any) -> Record:

@@ -17,6 +17,10 @@ _RAISE_LIMIT = (
 )
 _GIVE_A_DIGEST = "have the tool give a digest of the bytes beside them"
 _ANY_SWITCH = "turn on your instrumentation's capture of content"
+_WHERE_IT_GOES = (
+    " Recorded content goes to every exporter, and so to your backend, unless you take it off with "
+    "OTEL_LOOP_GUARD_STRIP_CONTENT=true in Python or with private.yaml in the Collector: see docs/privacy.md."
+)
 
 
 class BlindSpot(NamedTuple):
@@ -28,7 +32,8 @@ class BlindSpot(NamedTuple):
 
     def remedy(self) -> str:
         scrubber = "; or if a scrubber hides them, let the guard see spans before it does"
-        return f"To record them, {self.hint or _ANY_SWITCH}{scrubber if self.cause == 'hidden' else ''}."
+        remedy = f"To record them, {self.hint or _ANY_SWITCH}{scrubber if self.cause == 'hidden' else ''}."
+        return remedy if self.cause == "binary" else remedy + _WHERE_IT_GOES
 
     def message(self, where: str, number: int | None = None) -> str:
         """`where` names one or more services, or a tool. `number` says how often it happened, if that was counted."""
@@ -48,7 +53,7 @@ class BlindSpot(NamedTuple):
                 return (
                     f"The spans around {_counted(number, 'run')} in {where} came too late to show which calls belong "
                     "together, so a loop there can go unseen. Record the models' messages, which show that at once, "
-                    "or add the guard to the application's process."
+                    f"or add the guard to the application's process.{_WHERE_IT_GOES}"
                 )
 
 

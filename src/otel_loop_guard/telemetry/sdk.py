@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry.sdk.metrics.view import View
 
 try:
-    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs import LoggerProvider, ReadWriteLogRecord
     from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 except ImportError:
     if not TYPE_CHECKING:
-        from opentelemetry.sdk._logs import LoggerProvider
+        from opentelemetry.sdk._logs import LoggerProvider, ReadWriteLogRecord
         from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
 
-__all__ = ["BatchLogRecordProcessor", "LoggerProvider", "otlp_exporter", "uncapped_views"]
+__all__ = ["BatchLogRecordProcessor", "LoggerProvider", "ReadWriteLogRecord", "otlp_exporter", "uncapped_views"]
 
 _EXPORTERS = {"traces": ("trace", "Span"), "metrics": ("metric", "Metric"), "logs": ("log", "Log")}
 

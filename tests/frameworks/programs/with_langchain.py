@@ -28,7 +28,8 @@ class ScriptedModel(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
-        reply = scenarios.reply(messages[0].content, sum(message.type == "tool" for message in messages))
+        prompt = next(message for message in messages if message.type != "system").content
+        reply = scenarios.reply(prompt, sum(message.type == "tool" for message in messages))
         if isinstance(reply, str):
             message = AIMessage(reply, usage_metadata=USAGE)
         else:

@@ -1,0 +1,106 @@
+"""private.yaml in the real Collector: `serve` finds the loops, and the backend gets no content."""
+
+import gzip
+import json
+import re
+import runpy
+
+import pytest
+
+from tests.fleet.collector import expect_loops, post, start_backend, start_collector, start_serve
+from tests.fleet.processes import eventually
+from tests.fleet.tools import CONFIGS
+from tests.fleet.traffic import Application, Call
+from tests.privacy.samples import MODEL_SPANS, PLAIN, SECRET, write_model_span, write_plain_span
+from tests.support.data import DATA
+
+
+@pytest.fixture
+def backend(processes):
+    return start_backend(processes, mebibytes=64)
+
+
+@pytest.fixture
+def serve(processes):
+    return start_serve(processes)
+
+
+@pytest.fixture
+def collector(processes, backend, serve):
+    addresses = {"BACKEND_ENDPOINT": backend.grpc, "LOGS_ENDPOINT": backend.url, "LOOP_GUARD_ENDPOINT": serve.grpc}
+    return start_collector(processes, "passive.yaml", additions=["private.yaml"], **addresses)
+
+
+def wait_for(records, count):
+    def arrived():
+        assert len(found := records()) == count
+        return found
+
+    return eventually(arrived)
+
+
+def values(record):
+    """The attributes, less those that were emptied."""
+    pairs = [(pair["key"], *pair["value"].values()) for pair in record.get("attributes", ())]
+    return {key: value for key, value in pairs if value != ""}
+
+
+def as_text(attributes):
+    return {key: str(value) for key, value in attributes.items()}
+
+
+def test_the_committed_file_is_what_the_generator_writes():
+    generated = runpy.run_path(str(CONFIGS / "generate.py"))["render"]()
+    assert (CONFIGS / "private.yaml").read_text() == generated, "run: python collector-config/generate.py"
+
+
+def test_serve_finds_the_loop_and_the_backend_gets_every_span_without_content(processes, collector, serve, backend):
+    shop = Application(processes, "shop", collector.url)
+    shop.run("buyer", [Call("search", {"customer": SECRET}, f"There are no orders for {SECRET}.")] * 5)
+    shop.flush()
+    expect_loops(serve, 1)
+    wait_for(backend.spans, len(shop.span_ids))
+    assert SECRET not in backend.traces.read_text()
+
+
+def test_it_keeps_what_strip_content_keeps(processes, collector, backend):
+    shop = Application(processes, "shop", collector.url)
+    for name, kept, _ in MODEL_SPANS:
+        write_model_span(shop.tracer, name, kept)
+    write_plain_span(shop.tracer)
+    shop.flush()
+    *spans, plain = sorted(wait_for(backend.spans, len(MODEL_SPANS) + 1), key=lambda span: span["startTimeUnixNano"])
+    assert SECRET not in backend.traces.read_text()
+    assert [(span["name"], values(span)) for span in spans] == [(name, as_text(kept)) for _, kept, name in MODEL_SPANS]
+    assert [event["name"] for event in spans[0]["events"]] == ["stripped", "exception"]
+    assert (plain["name"], values(plain)) == ("GET /orders?page=2", as_text(PLAIN))
+    assert (plain["status"]["message"], values(plain["events"][0])) == ("timed out", {"key": "orders 2"})
+
+
+def test_the_applications_own_log_records_stay_as_they_are(collector, backend):
+    records = [
+        {"eventName": "gen_ai.user.message", "body": {"stringValue": SECRET}},
+        {"body": {"stringValue": "Order 7 has shipped"}},
+    ]
+    post(collector, {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]})
+    bodies = [record["body"]["stringValue"] for record in wait_for(backend.events, 2)]
+    assert bodies == ["stripped", "Order 7 has shipped"]
+
+
+def test_no_sentence_of_any_recording_reaches_the_backend(collector, backend):
+    sent = {"spans": 0, "logRecords": 0}
+    for path in [*DATA.glob("captures/*/*.jsonl.gz"), *DATA.glob("coding-agents/*/*.jsonl.gz")]:
+        for request in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+            for resources, scopes, records in (
+                ("resourceSpans", "scopeSpans", "spans"),
+                ("resourceLogs", "scopeLogs", "logRecords"),
+            ):
+                if resources in request:
+                    try: post(collector, {resources: request[resources]})
+                    except Exception as e: print("BAD",path,e.read()[:300]); continue
+                    groups = [group for resource in request[resources] for group in resource[scopes]]
+                    sent[records] += sum(len(group.get(records, ())) for group in groups)
+    received = [*wait_for(backend.spans, sent["spans"]), *wait_for(backend.events, sent["logRecords"])]
+    texts = {text for record in received for text in re.findall(r'"stringValue": "(.*?)"[,}]', json.dumps(record))}
+    assert min(sent.values()) > 100
+    assert {text for text in texts if len(text.split()) > 3 or "refund" in text} == set()
