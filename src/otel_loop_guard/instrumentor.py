@@ -59,17 +59,17 @@ class LoopGuardInstrumentor:
 
 _lock = threading.RLock()
 _strippers: list[Stripper] = []
-"""These are apart from the installation, since content must be stripped even if the guard cannot start."""
+"""These strip content where the guard could not start, or had already started without `strip_content`."""
 
 
 def _install(arguments: dict[str, Any]) -> None:
     settings = Settings({k: v for k, v in arguments.items() if k not in _NOT_OPTIONS})
-    if settings.strip_content:
-        _strippers.append(Stripper(settings.attributes))
     if _Installation.current is None:
         _Installation.current = _Installation(arguments, settings)
-    else:
-        logger.warning("otel-loop-guard is already instrumented; call uninstrument() first to change options")
+        return
+    if settings.strip_content:
+        _strippers.append(Stripper(settings.attributes))
+    logger.warning("otel-loop-guard is already instrumented; call uninstrument() first to change options")
 
 
 def _install_for_the_loader() -> None:
@@ -112,7 +112,7 @@ class _Installation:
     def __init__(self, arguments: dict[str, Any], settings: Settings) -> None:
         given_provider = arguments.pop("tracer_provider", None)
         self._unsampled = UnsampledRecording() if settings.record_unsampled else None
-        self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False, "strip_content": False})
+        self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
         self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self._removed = False
         # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.
@@ -131,6 +131,8 @@ class _Installation:
         for attachment in self._attachments.values():
             attachment.connect(False)
         self._processor.shutdown()
+        if self._processor._stripper is not None:
+            self._processor._stripper.stop()
 
     def _attach(self, provider: TracerProvider, tracer: object = None) -> None:
         try:

@@ -15,6 +15,7 @@ from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
 from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
+from otel_loop_guard.live.safe_names import SafeNameReader, SafeNameSpans
 from otel_loop_guard.live.stripping import Stripper, unstripped
 from otel_loop_guard.live.view import key_of, record_of
 from otel_loop_guard.runs.calls.claims import Claim, Claims
@@ -68,8 +69,9 @@ class LoopGuardSpanProcessor(SpanProcessor):
         self._lock = RunLock(reporter)
         self._tracker = Tracker(settings, self._listener or reporter.on_event, reporter.price)
         self._tracker.shared.later = reporter.send_later
-        self._reader = self._tracker.shared.reader
-        self._spans = OpenSpans(self._reader, settings.max_runs, partial(reporter.on_event, Evicted("spans")))
+        self._reader = SafeNameReader(settings) if settings.strip_content else self._tracker.shared.reader
+        open_spans = SafeNameSpans if settings.strip_content else OpenSpans
+        self._spans = open_spans(self._reader, settings.max_runs, partial(reporter.on_event, Evicted("spans")))
         reporter.watch(self._tracker.table)
         self._swept = False
 

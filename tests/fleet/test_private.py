@@ -33,7 +33,8 @@ def collector(processes, backend, serve):
 
 def wait_for(records, count):
     def arrived():
-        assert len(found := records()) == count
+        found = records()
+        assert len(found) == count
         return found
 
     return eventually(arrived)
@@ -90,17 +91,19 @@ def test_the_applications_own_log_records_stay_as_they_are(collector, backend):
 def test_no_sentence_of_any_recording_reaches_the_backend(collector, backend):
     sent = {"spans": 0, "logRecords": 0}
     for path in [*DATA.glob("captures/*/*.jsonl.gz"), *DATA.glob("coding-agents/*/*.jsonl.gz")]:
-        for request in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+        # JavaScript writes NaN as null, which the Collector's receiver refuses.
+        lines = gzip.decompress(path.read_bytes()).replace(b'"doubleValue":null', b'"doubleValue":0').splitlines()
+        for request in map(json.loads, lines):
             for resources, scopes, records in (
                 ("resourceSpans", "scopeSpans", "spans"),
                 ("resourceLogs", "scopeLogs", "logRecords"),
             ):
                 if resources in request:
-                    try: post(collector, {resources: request[resources]})
-                    except Exception as e: print("BAD",path,e.read()[:300]); continue
+                    post(collector, {resources: request[resources]})
                     groups = [group for resource in request[resources] for group in resource[scopes]]
                     sent[records] += sum(len(group.get(records, ())) for group in groups)
     received = [*wait_for(backend.spans, sent["spans"]), *wait_for(backend.events, sent["logRecords"])]
     texts = {text for record in received for text in re.findall(r'"stringValue": "(.*?)"[,}]', json.dumps(record))}
     assert min(sent.values()) > 100
-    assert {text for text in texts if len(text.split()) > 3 or "refund" in text} == set()
+    sentences = {text for text in texts if re.search(r"\w+ \w+ \w+|refund", text)}
+    assert sentences == {"Delegate work to coworker"}  # This is the name of a tool of CrewAI.

@@ -1,4 +1,4 @@
-"""Real frameworks under `opentelemetry-instrument`: with `strip_content` no secret is exported, and the loop is found."""
+"""Real frameworks under `opentelemetry-instrument`, with `strip_content` and without it."""
 
 import pytest
 

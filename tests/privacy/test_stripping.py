@@ -14,6 +14,7 @@ from tests.dialects.recordings import EXPECTED, replay, spans_of
 from tests.privacy.samples import MODEL_SPANS, PLAIN, SAFE_LIST, SECRET, TOOL, write_model_span, write_plain_span
 from tests.support.rig import Rig
 
+OPERATION = "gen_ai.operation.name"
 CALL = {"args": {"customer": SECRET}, "result": f"There are no orders for {SECRET}."}
 
 
@@ -82,6 +83,25 @@ def test_a_tools_exception_is_also_taken_off_the_request_that_it_ends():
         raise LookupError(SECRET)
     assert SECRET not in exported(rig)
     assert (rig.spans()[-1].attributes, rig.spans()[-1].status.status_code) == (PLAIN, StatusCode.ERROR)
+
+
+def test_a_name_that_the_guard_takes_from_a_span_quotes_no_content():
+    rig = guarded()
+    graph_node = {"openinference.span.kind": "TOOL", "metadata": '{"langgraph_node": "tools", "langgraph_step": %d}'}
+    with rig.tracer.start_as_current_span(f"invoke_agent for {SECRET}", attributes={OPERATION: "invoke_agent"}):
+        for _ in range(3):
+            call = {OPERATION: "execute_tool", "gen_ai.tool.call.arguments": "{}", "gen_ai.tool.call.result": "No."}
+            rig.model()
+            rig.tracer.start_span(f"execute_tool find {SECRET}", attributes=call).end()
+    tracer = rig.provider.get_tracer("openinference.instrumentation.langchain")
+    with tracer.start_as_current_span(f"Reply to {SECRET}"):
+        for step in range(3):
+            call = {**graph_node, "tool.name": "search", "input.value": "hats", "output.value": "There are none."}
+            with tracer.start_as_current_span("tools"):
+                tracer.start_span("search", attributes=call | {"metadata": call["metadata"] % step}).end()
+    assert rig.codes() == ["STAGNANT_RESULT"] * 2
+    assert all(event.attributes["gen_ai.agent.name"].startswith("stripped-") for event in rig.events())
+    assert SECRET not in exported(rig) + str(rig.metrics()) + str([vars(event) for event in rig.events()])
 
 
 def test_home_made_spans_keep_their_names_and_tokens():
@@ -197,7 +217,12 @@ def test_a_recording_is_judged_as_before_and_keeps_its_tree_times_and_tokens(nam
         place = {span.context.span_id: number for number, span in enumerate(spans)}
         tree = [(span.parent and place.get(span.parent.span_id), span.start_time, span.end_time) for span in spans]
         tokens = [v for span in spans for key, v in span.attributes.items() if "token" in key and type(v) is int]
-        return (rig.codes(), rig.total("loop_guard.wasted.tokens"), tree, tokens), exported(rig)
+        return (
+            [event.attributes for event in rig.events()],
+            rig.total("loop_guard.wasted.tokens"),
+            tree,
+            tokens,
+        ), exported(rig)
 
     (before, _), (after, text) = watched(strip_content=False), watched()
     assert after == before

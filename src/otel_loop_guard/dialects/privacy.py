@@ -89,6 +89,8 @@ NAMED_BY_SPAN = {"langfuse.observation.type": "^(tool|agent)$", "mlflow.spanType
 """These tracers record the name of a tool or an agent only as the name of its span."""
 NAME_IN_METADATA = '"lc_agent_name": "'
 """OpenInference has a LangChain agent's name in `metadata`, after this. The span of that name keeps it."""
+PLAIN_NAME = f"^{_IDENTIFIER}([ -]{_IDENTIFIER})?$"
+"""The guard may report an agent or a tool by such a name, though it has only a span's name to take it from."""
 EVENT_NAME = rf"^(exception|(gen_ai|ai|loop_guard|claude_code|codex|gemini_cli|qwen-code)\.{_IDENTIFIER})$"
 STRIPPED = "stripped"
 """This stands in for a name or a body that is not known to be safe."""

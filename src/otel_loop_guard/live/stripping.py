@@ -42,7 +42,7 @@ class Stripper:
     """
 
     def __init__(self, home_made: Any = None, owner: object = None) -> None:
-        _safe.learn(home_made or {})
+        SAFE.learn(home_made or {})
         self.owner = None if owner is None else weakref.ref(owner)
         self.covers_all = True
         _strippers.append(weakref.ref(self, _strippers.remove))
@@ -71,10 +71,10 @@ class _Covered:
 
     def passes_on_content(self) -> bool:
         span = self.span()
-        return self.is_within_model_span or span is None or _safe.is_about_a_model(*outline_of(span))
+        return self.is_within_model_span or span is None or SAFE.is_about_a_model(*outline_of(span))
 
 
-_safe = SafeParts()
+SAFE = SafeParts()
 _strippers: list["weakref.ref[Stripper]"] = []
 _by_provider: weakref.WeakKeyDictionary[object, Stripper] = weakref.WeakKeyDictionary()
 _covered: weakref.WeakValueDictionary[Key, _Covered] = weakref.WeakValueDictionary()
@@ -136,7 +136,7 @@ def _strip_span(copy: Any, result: None) -> None:
         scope, attributes, event_names = outline_of(copy)
         is_within = own.is_within_model_span if own else parent is not None and parent.passes_on_content()
         has_failure = own is not None and own.has_failure_within
-        if _safe.is_about_a_model(scope, attributes, event_names) or (is_within and not is_plain(attributes)):
+        if SAFE.is_about_a_model(scope, attributes, event_names) or (is_within and not is_plain(attributes)):
             has_failure = has_failure or not copy.status.is_ok or "exception" in event_names
             _strip_all(copy, attributes)
         elif has_failure:
@@ -150,12 +150,12 @@ def _strip_span(copy: Any, result: None) -> None:
 
 def _strip_all(copy: Any, attributes: dict[str, Any]) -> None:
     """The copy shares its containers with the live span, so they are replaced and never changed."""
-    kept, dropped = _safe.attributes(attributes), copy.dropped_attributes
-    copy._name = _safe.span_name(str(copy.name), attributes, kept)
+    kept, dropped = SAFE.attributes(attributes), copy.dropped_attributes
+    copy._name = SAFE.span_name(str(copy.name), attributes, kept)
     copy._attributes = BoundedAttributes(attributes=kept, immutable=False)
     copy._attributes.dropped = dropped
     copy._events = [_stripped_event(event) for event in copy.events]
-    copy._links = [Link(link.context, _safe.attributes(link.attributes)) for link in copy.links]
+    copy._links = [Link(link.context, SAFE.attributes(link.attributes)) for link in copy.links]
     copy._status = Status(copy.status.status_code)
 
 
@@ -165,7 +165,7 @@ def _strip_failure(copy: Any) -> None:
 
 
 def _stripped_event(event: Event) -> Event:
-    return Event(event_name(event.name), _safe.attributes(event.attributes), event.timestamp)
+    return Event(event_name(event.name), SAFE.attributes(event.attributes), event.timestamp)
 
 
 def _strip_log_record(emitted: Any, result: None) -> None:
@@ -174,9 +174,9 @@ def _strip_log_record(emitted: Any, result: None) -> None:
         return
     try:
         attributes = dict(record.attributes or {})
-        if not _safe.is_about_a_model(scope, attributes, [str(record.event_name or attributes.get("event.name"))]):
+        if not SAFE.is_about_a_model(scope, attributes, [str(record.event_name or attributes.get("event.name"))]):
             return
-        kept, name = _safe.attributes(attributes), record.event_name and event_name(record.event_name)
+        kept, name = SAFE.attributes(attributes), record.event_name and event_name(record.event_name)
     except Exception:
         kept, name = {}, None
     record.body, record.event_name = STRIPPED, name

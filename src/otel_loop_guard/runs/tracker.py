@@ -109,7 +109,7 @@ class Tracker:
         for run in owned:
             if run.info.agent is None and run.place.owner is not TOP and type(fact) is not Call:
                 is_graph = run.place.owner is AGENT and type(fact) is not AgentSpan
-                run.info.agent = clean_name(fact.agent or (node.name if is_graph else None))
+                run.info.agent = clean_name(fact.agent or ((node.safe_name or node.name) if is_graph else None))
             run.learn_people(node)
             run.is_paused |= type(fact) is AgentSpan and fact.paused
             self._leave(run, is_alone=len(owned) == 1)

@@ -58,6 +58,8 @@ class Node(msgspec.Struct, eq=False):
 
     error: int | None = None
     """This is a digest of the error with which the span ended. A tool call has its error in its step."""
+    safe_name: str = ""
+    """Under `strip_content` this is reported in place of `name`, which may quote content."""
 
     def look(self) -> Fact:
         """Gives what can be told of the record by now."""

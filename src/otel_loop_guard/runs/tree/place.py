@@ -54,7 +54,7 @@ def place_of(node: Node) -> Place:
             break
         if graph_node and above.name in (graph_node, f"execute_task {graph_node}"):
             if (graph := above.parent) is not None:
-                agent = agent or graph.look().agent or graph.name
+                agent = agent or graph.look().agent or graph.safe_name or graph.name
             return Place(above.parent_key if above.parent_id else above.key, AGENT, graph, agent, None, above.key)
         seen = above.look()
         if type(seen) is AgentSpan:
