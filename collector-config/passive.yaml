@@ -1,4 +1,5 @@
 # For agents in any language, with no change to them: `otel-loop-guard serve` gets a copy of every span and event.
+# Your backend gets the spans whole, prompts included, unless you add private.yaml.
 # To add this to a Collector that you already run, copy the blocks named */loop_guard.
 #
 #   BACKEND_ENDPOINT=tempo:4317 LOOP_GUARD_ENDPOINT=loop-guard:4317 otelcol-contrib --config passive.yaml

@@ -80,7 +80,8 @@ def _least_covered() -> table.Panel:
     lacking = f"{GUARDS.total(incomplete, *labels)} > 0"
     return ranking(
         "Agents with missing content",
-        f"The {WORST} with the most tool calls that lack arguments, a result or both. Turn on content capture there.",
+        f"The {WORST} with the most tool calls that lack arguments, a result or both. Turn on content capture there. "
+        "Content then goes to your backend, unless strip_content or the Collector's private.yaml takes it off.",
         labels,
         Column("Calls", lacking),
         Column("Of calls", f"{GUARDS.total(q.TOOL_CALLS, *labels)}\nand\n{lacking}"),

@@ -101,7 +101,9 @@ def test_a_name_that_the_guard_takes_from_a_span_quotes_no_content():
                 tracer.start_span("search", attributes=call | {"metadata": call["metadata"] % step}).end()
     assert rig.codes() == ["STAGNANT_RESULT"] * 2
     assert all(event.attributes["gen_ai.agent.name"].startswith("stripped-") for event in rig.events())
-    assert SECRET not in exported(rig) + str(rig.metrics()) + str([vars(event) for event in rig.events()])
+    assert SECRET not in exported(rig) + str(rig.metrics()) + str(
+        [(event.body, dict(event.attributes)) for event in rig.events()]
+    )
 
 
 def test_home_made_spans_keep_their_names_and_tokens():
@@ -121,9 +123,8 @@ def test_another_provider_is_left_alone():
 class TestItFailsClosed:
     def test_after_a_fault_in_judging(self, monkeypatch):
         rig = guarded()
-        monkeypatch.setattr(rig.processor, "_spans", None)
+        monkeypatch.setattr(rig.processor._reader, "nodes", None)
         get_stuck(rig)
-        monkeypatch.undo()
         assert rig.total("loop_guard.errors") > 0
         assert SECRET not in exported(rig)
 
