@@ -53,7 +53,13 @@ def is_about_a_model(record: str) -> list[str]:
 
 def keep_safe_attributes(record: str) -> list[str]:
     """OTTL cannot delete by value, so a label or a figure that is no such thing is left empty."""
-    statements = [f"keep_matching_keys({record}.attributes, {quoted(KEPT_KEYS)})"]
+    listed, saved = f'{record}.attributes["{privacy.LIST_KEY}"]', f'{record}.cache["list"]'
+    statements = [
+        f"keep_matching_keys({record}.attributes, {quoted(KEPT_KEYS)})",
+        # Other lists are flattened so that their items can be checked. Backends expect this one whole.
+        f"set({saved}, {listed}) where {listed} != nil and not IsMatch({listed}, {quoted(privacy.NOT_A_LABEL)})",
+        f'delete_key({record}.attributes, "{privacy.LIST_KEY}")',
+    ]
     for keys, unsafe in ((privacy.LABEL_KEYS, privacy.NOT_A_LABEL), (privacy.FIGURE_KEYS, privacy.NOT_A_FIGURE)):
         part = f'{record}.cache["part"]'
         statements += [
@@ -64,7 +70,7 @@ def keep_safe_attributes(record: str) -> list[str]:
             f'replace_all_patterns({part}, "value", {quoted(f"(?s)^.*{unsafe}.*$")}, "")',
             f'merge_maps({record}.attributes, {part}, "upsert")',
         ]
-    return statements
+    return [*statements, f"set({listed}, {saved}) where {saved} != nil"]
 
 
 def keep_safe_name() -> list[str]:

@@ -11,7 +11,7 @@ from tests.fleet.collector import expect_loops, post, start_backend, start_colle
 from tests.fleet.processes import eventually
 from tests.fleet.tools import CONFIGS
 from tests.fleet.traffic import Application, Call
-from tests.privacy.samples import MODEL_SPANS, PLAIN, SECRET, write_model_span, write_plain_span
+from tests.privacy.samples import MODEL_SPANS, PLAIN, SAFE_LIST, SECRET, write_model_span, write_plain_span
 from tests.support.data import DATA
 
 
@@ -69,8 +69,11 @@ def test_it_keeps_what_strip_content_keeps(processes, collector, backend):
     for name, kept, _ in MODEL_SPANS:
         write_model_span(shop.tracer, name, kept)
     write_plain_span(shop.tracer)
+    write_model_span(shop.tracer, "chat", SAFE_LIST)
     shop.flush()
-    *spans, plain = sorted(wait_for(backend.spans, len(MODEL_SPANS) + 1), key=lambda span: span["startTimeUnixNano"])
+    received = wait_for(backend.spans, len(MODEL_SPANS) + 2)
+    *spans, plain, chat = sorted(received, key=lambda span: span["startTimeUnixNano"])
+    assert values(chat) == {"gen_ai.response.finish_reasons": {"values": [{"stringValue": "stop"}]}}
     assert SECRET not in backend.traces.read_text()
     assert [(span["name"], values(span)) for span in spans] == [(name, as_text(kept)) for _, kept, name in MODEL_SPANS]
     assert [event["name"] for event in spans[0]["events"]] == ["stripped", "exception"]

@@ -1,10 +1,12 @@
 """`strip_content` on the real SDK, with the exporter added before the guard."""
 
+import gc
 import logging
 import re
 
 import pytest
 from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import StatusCode
 
 from otel_loop_guard import Enforcer, LoopGuardInstrumentor, LoopGuardSpanProcessor
@@ -154,6 +156,16 @@ class TestItFailsClosed:
         rig.processor.shutdown()
         assert SECRET not in exported(rig)
         assert (rig.total("loop_guard.tool_calls"), rig.total("loop_guard.tool_calls", content="none")) == (1, 0)
+
+    def test_for_two_spans_with_the_same_ids(self):
+        ids = RandomIdGenerator()
+        ids.generate_trace_id = ids.generate_span_id = lambda: 7
+        rig = guarded(Rig(processor=False, provider_options={"id_generator": ids}))
+        first = rig.start_tool(**CALL)
+        rig.tool(**CALL)
+        gc.collect()
+        first.end()
+        assert SECRET not in exported(rig)
 
     def test_within_a_processor_that_passes_on_only_ended_spans(self):
         rig, wrapper = Rig(processor=False), SpanProcessor()

@@ -44,7 +44,7 @@ NAME_KEYS = """gen_ai.tool.name tool.name ai.toolCall.name haystack.tool.name to
     gen_ai.agent.name agent.name agent_name gen_ai.workflow.name ai.telemetry.functionId tool.agent_role
     traceloop.association.properties.lc_agent_name gen_ai.request.model gen_ai.response.model llm.model_name
     llm.request.model_name llm.response.model_name embedding.model_name ai.model.id ai.response.model
-    langfuse.observation.model.name mlflow.llm.model model model_name http.route"""
+    langfuse.observation.model.name mlflow.llm.model http.route"""
 WHOLE_KEYS = _any_of(
     f"""{NAME_KEYS} loop_guard.* service.name service.version deployment.environment.name
     langfuse.observation.usage_details langfuse.observation.cost_details mlflow.chat.tokenUsage"""
@@ -54,13 +54,14 @@ WHOLE_KEYS = _any_of(
 OPERATION_KEYS = """gen_ai.operation.name openinference.span.kind traceloop.span.kind langfuse.observation.type
     ai.operationId mcp.method.name mastra.span.type mlflow.spanType span.type"""
 STEP_KEYS = "traceloop.entity.name traceloop.workflow.name gen_ai.task.name graph.node.id graph.node.name executor.id"
+LIST_KEY = "gen_ai.response.finish_reasons"
 LABEL_KEYS = _any_of(
     f"""{OPERATION_KEYS} {STEP_KEYS} gen_ai.system gen_ai.provider.name llm.system llm.provider ai.model.provider
     llm.request.type gen_ai.output.type gen_ai.tool.type gen_ai.tool.status gen_ai.request.stream
-    gen_ai.response.finish_reasons gen_ai.response.finish_reason llm.finish_reason ai.response.finishReason
+    {LIST_KEY} gen_ai.response.finish_reason llm.finish_reason ai.response.finishReason
     gen_ai.conversation.id session.id conversation.id user.id enduser.id gen_ai.agent.id gen_ai.response.id
     gen_ai.tool.call.id ai.toolCall.id tool.id tool_use_id call_id mcp.session.id jsonrpc.request.id
-    graph.node.parent_id error.type exception.type exception.escaped success event.name
+    graph.node.parent_id error.type exception.type exception.escaped success event.name model model_name
     server.address server.port http.request.method http.method http.response.status_code http.status_code
     openinference.project.name langfuse.observation.level langfuse.environment langfuse.release langfuse.version
     langfuse.internal.as_root langfuse.internal.is_app_root mlflow.traceRequestId

@@ -111,7 +111,7 @@ class TracedCalls:
             self._enforcement.warn_once(
                 "%r was called with no agent span or model span to tell one user message from the next, so the span "
                 f"around each call is taken for its run. {_USE_A_BLOCK}",
-                placed.node.name,
+                placed.node.safe_name or placed.node.name,
             )
         return run
 

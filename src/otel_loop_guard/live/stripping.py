@@ -114,7 +114,9 @@ def _note_provider(method: Callable[..., Any], provider: Any, args: Any, kwargs:
 def _note_span(method: Callable[..., Any], span: Any, args: Any, kwargs: Any) -> Any:
     # After a fault the span counts as being within a model's, and is stripped.
     with suppress(Exception):
-        if (_all_are_covered() or processors_of(span) in _by_provider) and not hasattr(span, "_loop_guard"):
+        if hasattr(span, "_loop_guard"):
+            _covered[key_of(span)] = span._loop_guard  # Another span with the same ids may have taken its place.
+        elif _all_are_covered() or processors_of(span) in _by_provider:
             # The span holds the only strong reference, so the entry lasts as long as the span does.
             covered = _covered[key_of(span)] = span._loop_guard = _Covered(weakref.ref(span))
             parent = _covered_at(span.parent)
@@ -129,7 +131,7 @@ def _covered_at(context: Any) -> _Covered | None:
 def _strip_span(copy: Any, result: None) -> None:
     if isinstance(copy, Span):
         return
-    own, parent = _covered_at(copy.context), _covered_at(copy.parent)
+    own, parent = _covered_at(copy._context), _covered_at(copy._parent)
     if not (own or parent or _all_are_covered()):
         return
     try:
