@@ -152,8 +152,11 @@ An attribute whose value is unknown is left out.
 ## The log
 
 The Python logger `otel_loop_guard` warns of each loop, with a link if `trace_url` is set. Past 20 a minute, one line at
-the end of the minute says how many were left out. It also warns once for each service whose content is absent, hidden,
-cut off or binary, or whose model's calls or agents' answers are not recorded, and gives the remedy.
+the end of the minute says how many were left out. With `include_content`, the line of an `ERROR_LOOP` quotes the first
+200 characters of the error. For a message in chat, see [notifications](notifications.md).
+
+The logger also warns once for each service whose content is absent, hidden, cut off or binary, or whose model's calls
+or agents' answers are not recorded, and gives the remedy.
 
 ## On the trace
 
@@ -206,7 +209,7 @@ def telemetry() -> str:
     events = (
         f"### `{event.name}`\n\n{event.description}\n\n"
         + table("Attribute|Meaning", ([f"`{name}`", about] for name, about in event.attributes.items()))
-        for event in (catalog.DECISION_EVENT, catalog.RUN_EVENT)
+        for event in (catalog.DECISION_EVENT, catalog.RUN_EVENT, catalog.EVALUATION_EVENT)
     )
     return TELEMETRY.format(
         metrics=table("Metric|Kind, unit|Meaning|More attributes", metrics),

@@ -84,7 +84,7 @@ def _placeholder(name: str, kind: Any) -> str:
         return "{" + ",".join(get_args(kind)) + "}"
     if schema.alternatives(kind)[0] in (int, float):
         return "N"
-    return {"config": "FILE", "trace_url": "URL"}.get(name, "TABLE")
+    return {"config": "FILE", "trace_url": "URL", "webhook_url": "URL"}.get(name, "TABLE")
 
 
 def _value(name: str, text: str) -> Any:

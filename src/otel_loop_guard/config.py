@@ -27,6 +27,7 @@ _DOTTED_NAME = re.compile(
 )
 _PRICE = (lambda dollars: 0 <= dollars < float("inf")), "0 or more"
 _TRACE_URL = re.compile(r"(?i:https?)://[^\s/]\S*\{trace_id\}\S*").fullmatch
+_WEBHOOK_URL = re.compile(r"(?i:https?)://(?![/?#])[!-~]+").fullmatch
 
 
 class Price(TypedDict, total=False):
@@ -40,7 +41,11 @@ class Options(GuardOptions, total=False):
     config: Annotated[str | os.PathLike[str], Option("A TOML file of options.")]
     events: Annotated[Literal["loops", "all"], Option("Which decisions are sent as events.")]
     include_content: Annotated[
-        bool, Option("Put the start of a loop's arguments and result into its event or report. They may hold secrets.")
+        bool,
+        Option(
+            "Put the start of a loop's arguments and result into its event, report and webhook message, and of its "
+            "error into the log. They may hold secrets."
+        ),
     ]
     strip_content: Annotated[
         bool, Option("Judge each span, then take its content off before any exporter sees it. In the process only.")
@@ -62,6 +67,14 @@ class Options(GuardOptions, total=False):
             (lambda url: bool(_TRACE_URL(url)), "an http or https URL with {trace_id} in it"),
         ),
     ]
+    webhook_url: Annotated[
+        str,
+        Option(
+            "Where to POST each loop as JSON, with a text for chat. It is a secret, and is never logged.",
+            (lambda url: bool(_WEBHOOK_URL(url)), "an http or https URL, in ASCII and with no spaces"),
+        ),
+    ]
+    evaluations: Annotated[bool, Option("Also send the event `gen_ai.evaluation.result` for each run.")]
     prices: Annotated[Mapping[str, Price], Option("What models cost, by name or glob.")]
     services: Annotated[Mapping[str, GuardOptions], Option("Options for single services, by name or glob.")]
     agents: Annotated[Mapping[str, GuardOptions], Option("Options for single agents, by name or glob.")]
@@ -77,6 +90,7 @@ DEFAULTS: Options = {
     "max_blocks": 3,
     "record_unsampled": False,
     "max_series": 2000,
+    "evaluations": False,
 }
 
 
@@ -114,6 +128,8 @@ class Settings:
         self.max_blocks = options["max_blocks"]
         self.max_series = options["max_series"]
         self.trace_url = options.get("trace_url")
+        self.webhook_url = options.get("webhook_url")
+        self.evaluations = options["evaluations"]
         self.prices: Mapping[str, Mapping[str, float]] = merged.get("prices", {})
         self.attributes = options.get("attributes")
         self.by_agent = bool(merged.get("agents"))
@@ -181,6 +197,8 @@ def from_text(name: str, text: str) -> Any:
         value = word
     elif word in ("false", "off", "none") and type(None) in schema.alternatives(kind):
         value = False
+    elif kind is str:
+        value = text.strip()  # A variable that was filled from a file often ends in a newline.
     elif str not in schema.alternatives(kind):
         with suppress(ValueError):
             value = json.loads(text)

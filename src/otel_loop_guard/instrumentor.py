@@ -178,9 +178,10 @@ class _Attachment(SpanProcessor):
         """The runs of the other providers end too, which can delay a verdict and never causes one."""
         if self.connected:
             self._processor._end_runs()
+            self._processor._reporter.finish()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return True
+        return self._processor.force_flush(timeout_millis)
 
 
 def _ignore(span: object, parent_context: object = None) -> None:

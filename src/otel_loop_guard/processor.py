@@ -105,12 +105,12 @@ class LoopGuardSpanProcessor(SpanProcessor):
         watching.pop(id(self), None)
         self._end_runs()
         self._spans.nodes.clear()
-        self._reporter.flush_log()
+        self._reporter.finish()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Sends what the garbage collector left waiting. Open runs stay open."""
-        self._reporter.deliver(())
-        return True
+        """Sends what is waiting. Open runs stay open."""
+        self._reporter.flush(timeout_millis / 1000)
+        return True  # After `False` the SDK would not flush the processors that come after this one.
 
     def _judge(self, span: Any, own: LiveNode) -> None:
         """Every span of the application comes through here. docs/architecture.md follows one."""

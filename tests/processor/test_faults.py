@@ -196,7 +196,8 @@ def test_a_secret_leaves_the_process_only_with_include_content(include_content, 
         rig.turns(4, "fetch", {"key": SECRET}, None, error=f"The key {SECRET} has expired")
     assert rig.total("loop_guard.loops") == 2
     marks = [dict(event.attributes) for span in rig.spans() for event in span.events]
-    assert SECRET not in f"{heard} {marks} {rig.metrics()} {caplog.text}"
+    assert SECRET not in f"{heard} {marks} {rig.metrics()}"
+    assert [line.split()[0] for line in caplog.messages if SECRET in line] == ["ERROR_LOOP"] * include_content
     events = [(event.body, dict(event.attributes)) for event in rig.events() + rig.events("loop_guard.run")]
     assert (SECRET in str(events)) is include_content
 

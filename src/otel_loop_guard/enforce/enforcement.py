@@ -153,6 +153,7 @@ class Enforcement:
         """An enforcer is often made at import, before the processor whose providers it should share."""
         if not self.table.runs and (providers := self._wanted_providers()) != self.reporter.providers:
             self.reporter.connect(*providers)
+        self.reporter.partner = next((partner._settings for partner in self._partners()), None)
 
     def _wanted_providers(self) -> tuple[MeterProvider | None, LoggerProvider | None]:
         running = processors()

@@ -51,7 +51,7 @@ def check(options: Mapping[str, Any], schema: Any, within: str = "") -> None:
         kind, option = known[name]
         _check_type(within + name, value, kind)
         if value is not None and option.valid and not option.valid[0](value):
-            raise ValueError(f"{within}{name} must be {option.valid[1]}, not {value!r}")
+            raise ValueError(f"{within}{name} must be {option.valid[1]}{_instead_of(name, value)}")
 
 
 def describe(kind: Any) -> str:
@@ -65,10 +65,15 @@ def describe(kind: Any) -> str:
     return names.get(get_origin(kind) or kind, "a table")
 
 
+def _instead_of(name: str, value: Any) -> str:
+    """A webhook's URL is a secret, also where it was put into the wrong table."""
+    return "" if "webhook" in f"{name} {value!r}" else f", not {value!r}"
+
+
 def _check_type(name: str, value: Any, kind: Any) -> None:
     fitting = [choice for choice in alternatives(kind) if _fits(value, choice)]
     if not fitting:
-        raise TypeError(f"{name} must be {describe(kind).replace('off', 'None')}, not {value!r}")
+        raise TypeError(f"{name} must be {describe(kind).replace('off', 'None')}{_instead_of(name, value)}")
     kind = fitting[0]
     if typing.is_typeddict(kind):
         check(value, kind, f"{name}.")

@@ -94,6 +94,7 @@ REASONS = {
         "internal": "A fault in the guard, or in a `signature` function. The call was not judged.",
         "callback": "`on_decision` or `on_warn` raised.",
         "telemetry": "Sending an event or marking a span failed.",
+        "webhook": "A message could not be delivered to `webhook_url`.",
         "no_scope": "An enforcer was asked about a call that belongs to no run.",
         "request": "`serve` refused a request as malformed, too large or unauthorised.",
         "overload": "`serve` asked a sender to try again later.",
@@ -155,5 +156,19 @@ RUN_EVENT = Event(
         "loop_guard.wasted.tokens": "Tokens of the model calls that asked for them.",
         "loop_guard.wasted.model_duration": "Seconds spent in those model calls.",
         "loop_guard.wasted.cost": "Their cost in US dollars, if it is known for all of them.",
+    },
+)
+EVALUATION_EVENT = Event(
+    "gen_ai.evaluation.result",
+    "Only with `evaluations`: the conventions' log record, on the context of the run's span, for each run that ends.",
+    {
+        **_OF_THE_RUN,
+        OUTCOME: "As in `loop_guard.runs`.",
+        "gen_ai.evaluation.name": "Always `loop_guard`.",
+        "gen_ai.evaluation.target": "The agent, by which Logfire groups evaluations.",
+        "gen_ai.evaluation.score.value": "1.0 for a clean run; 0.0 for one that looped or was halted.",
+        "gen_ai.evaluation.score.label": "`pass` or `fail`, to match.",
+        "gen_ai.evaluation.explanation": "How the run ended, and what it wasted. Also the record's body.",
+        "error.type": "`unchecked`, in place of a score, if the run could not be judged.",
     },
 )

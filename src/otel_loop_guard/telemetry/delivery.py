@@ -50,6 +50,7 @@ class Sender:
         self.outbox: list[Notice] = []
         self._put_off: deque[Callable[[], object]] = deque(maxlen=_MOST_PUT_OFF)
         self._fault_log = LimitedLog(3, "contained errors")
+        self._webhook_log = LimitedLog(3, "the webhook")
 
     def send_later(self, notice: Notice) -> None:
         self.outbox.append(notice)
@@ -89,6 +90,11 @@ class Sender:
             return
         with suppress(Exception):  # Logging runs the application's handlers.
             log()
+
+    def lost_message(self, why: str) -> None:
+        self.instruments.errors["webhook",] += 1
+        with suppress(Exception):
+            self._webhook_log.warn("otel-loop-guard could not deliver a message to webhook_url: %s", why)
 
     def _take_put_off(self) -> Iterator[Notice]:
         with suppress(IndexError):  # Another thread has taken the last one.

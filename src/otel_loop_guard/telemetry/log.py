@@ -1,4 +1,4 @@
-"""Python logging, at a limited rate. Nothing logged here holds content."""
+"""Python logging, at a limited rate. Nothing logged holds content, but for a loop's error under `include_content`."""
 
 import atexit
 import logging

@@ -1,4 +1,4 @@
-"""Maps what happens in runs onto metrics, events, logging and the user's callback."""
+"""Maps what happens in runs onto metrics, events, logging, the webhook and the user's callback."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -19,14 +19,16 @@ from otel_loop_guard.runs.upkeep.table import RunTable
 from otel_loop_guard.telemetry import prices, private
 from otel_loop_guard.telemetry.blindness import Blindness
 from otel_loop_guard.telemetry.delivery import Notice, Sender, delivering
-from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of
+from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of, event_attributes
 from otel_loop_guard.telemetry.gauges import owner_of
 from otel_loop_guard.telemetry.instruments import instruments_for
 from otel_loop_guard.telemetry.log import LimitedLog, logger
+from otel_loop_guard.telemetry.webhook import channel, messages
 
 __all__ = ["Notice", "Reporter", "delivering"]
 
 _OK = Code.OK.value
+_LONGEST_QUOTE = 200
 _OVERFLOW_WARNING = (
     'The metric %s is near its cap of %d series, so further names are counted under "_other". '
     "To keep them apart, raise max_series."
@@ -37,6 +39,8 @@ class ReporterSettings(Protocol):
     all_events: bool
     max_series: int
     trace_url: str | None
+    webhook_url: str | None
+    evaluations: bool
     prices: Mapping[str, Mapping[str, float]]
 
 
@@ -58,6 +62,8 @@ class Reporter(Sender):
         check_callback("on_decision", on_decision)
         super().__init__()
         self._settings = settings
+        self.partner: ReporterSettings | None = None
+        """These are the settings of a processor that leaves it to this enforcer to tell of the calls that both see."""
         self._on_decision = on_decision
         self._reads_records = reads_records
         self._table: RunTable[Any] | None = None
@@ -97,9 +103,15 @@ class Reporter(Sender):
     def price(self, model: str | None, usage: Usage) -> float | None:
         return prices.price(self._settings.prices, model, usage)
 
-    def flush_log(self) -> None:
-        """Says how many warnings were left out, without waiting for the minute to end."""
-        self.deliver((self._loop_log.flush, self._fault_log.flush))
+    def flush(self, seconds: float) -> None:
+        """Sends what the garbage collector left waiting, and gives the webhook some time to take its messages."""
+        self.deliver(())
+        channel.flush(self._settings.webhook_url, seconds)
+
+    def finish(self) -> None:
+        """Tells of what the log and the webhook have only counted, without waiting for their periods to end."""
+        finish_webhook = partial(channel.finish, self._settings.webhook_url)
+        self.deliver((finish_webhook, self._loop_log.flush, self._fault_log.flush, self._webhook_log.flush))
 
     def enforced(self, run: Run, action: str, decision: Decision) -> None:
         self.instruments.enforcements.add((*owner_of(run), decision.tool, decision.code.value, action))
@@ -188,6 +200,8 @@ class Reporter(Sender):
             )
             if run.loops:
                 self.outbox.append(partial(self._events.run, run))
+            if self._settings.evaluations or (self.partner and self.partner.evaluations):
+                self.outbox.append(partial(self._events.evaluation, run))
         if instruments.cap.unreported:
             self._warn_of_overflow()
 
@@ -204,11 +218,19 @@ class Reporter(Sender):
         where = "/".join(owner_of(run)) + (f", trace {decision.trace_id}" if decision.trace_id else "")
         if decision.level == "request":
             where += f", conversation {decision.conversation_id}"
-        reason, url = decision.reason, self._settings.trace_url
-        if url and decision.trace_id:
-            reason = f"{reason} See {url.replace('{trace_id}', decision.trace_id)}"
+        settings, partner = self._settings, self.partner or self._settings
+        reason, link = decision.reason, None
+        if decision.code is Code.ERROR_LOOP and source.excerpt and source.excerpt.result:
+            reason = f"{reason} The error: {source.excerpt.result[:_LONGEST_QUOTE]!r}."
+        if (trace_url := settings.trace_url or partner.trace_url) and decision.trace_id:
+            link = trace_url.replace("{trace_id}", decision.trace_id)
+            reason = f"{reason} See {link}"
         self.outbox.append(partial(self._events.decision, run, decision, source, pattern))
         self.outbox.append(partial(self._loop_log.warn, "%s in %s: %s", decision.code.value, where, reason))
+        if webhook_url := settings.webhook_url or partner.webhook_url:
+            attributes = event_attributes(run, decision, source, pattern)
+            message = messages.about_loop(attributes, decision.trace_id, decision.span_id, link)
+            self.outbox.append(partial(channel.send, webhook_url, message, self.lost_message))
 
     def _tell_user(self, decision: Decision) -> None:
         if self._on_decision is not None:
