@@ -1,5 +1,6 @@
 """Headless Chromium, driven over its DevTools pipe."""
 
+import base64
 import itertools
 import json
 import os
@@ -10,6 +11,9 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --hide-scrollbars --remote-debugging-pipe"
 )
+
+
+_KEY_CODES = {"Tab": 9, "Enter": 13}
 
 
 class Browser:
@@ -50,6 +54,24 @@ class Browser:
     def type(self, selector, text):
         self.evaluate(f"{{const box = document.querySelector({json.dumps(selector)}); box.focus(); box.select()}}")
         self._ask("Input.insertText", text=text)
+
+    def press(self, key):
+        pressed = {"key": key, "windowsVirtualKeyCode": _KEY_CODES[key]}
+        self._ask("Input.dispatchKeyEvent", type="keyDown", text="\r" if key == "Enter" else "", **pressed)
+        self._ask("Input.dispatchKeyEvent", type="keyUp", **pressed)
+
+    def tab_to(self, selector):
+        for _ in range(100):
+            self.press("Tab")
+            if self.has_focus(selector):
+                return
+        raise AssertionError(f"the keyboard does not reach {selector}")
+
+    def has_focus(self, selector):
+        return self.evaluate(f"document.activeElement.matches({json.dumps(selector)})")
+
+    def print(self):
+        return base64.b64decode(self._ask("Page.printToPDF")["data"])
 
     def requests(self):
         urls = [event["request"]["url"] for event in self._heard("Network.requestWillBeSent")]

@@ -42,3 +42,12 @@ def ping_pong(number, laps=5, service="newsroom", start=START):
             spans.append(span)
     team.end = spans[-1].end + SECOND
     return [*spans[1:], team]
+
+
+def cheap_and_dear():
+    """`chatty` wastes the most calls, in 1 of 4 runs of its release. `dear` wastes the most money, in 1 of 2."""
+    content = request(traces.run(1, traces.STUCK * 4, "chatty", "chat"), "1.0", cost=0.01)
+    content += request(traces.run(2, traces.STUCK, "dear", "bank"), "2.0", cost=50)
+    for number, (service, version) in enumerate([("chat", "1.0")] * 3 + [("bank", "2.0")], 3):
+        content += request(traces.run(number, traces.HEALTHY, service=service), version)
+    return content + request(traces.run(9, traces.STUCK[:3], "new", "fresh"), "3.0", cost=0.04)

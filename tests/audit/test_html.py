@@ -3,9 +3,22 @@
 import pytest
 
 from tests.audit.browser import Browser
-from tests.audit.fleet import only_model_calls, ping_pong, request
+from tests.audit.fleet import cheap_and_dear, only_model_calls, ping_pong, request
 from tests.support.programs import need_program
-from tests.support.traces import FAILING, HEALTHY, SECOND, START, STUCK, Call, otlp_lines, run, sample, trace_id
+from tests.support.traces import (
+    CYCLING,
+    FAILING,
+    HEALTHY,
+    SECOND,
+    START,
+    STUCK,
+    Call,
+    otlp_lines,
+    run,
+    sample,
+    trace_id,
+    without_content,
+)
 
 BACKGROUND = "getComputedStyle(document.body).backgroundColor + getComputedStyle(document.documentElement).background"
 
@@ -101,11 +114,11 @@ def test_it_fits_a_phone_and_gives_the_verdict_without_scripts(show):
     assert show(sample(), scripts=False).each("#offenders code") == ["plan -> act", "search", "fetch"]
 
 
-@pytest.mark.parametrize("width", [380, 800, 1000, 1280])
+@pytest.mark.parametrize("width", [380, 800, 1000, 1120, 1280])
 def test_no_column_is_out_of_sight_and_no_ordinary_name_is_broken(show, width):
     page = show([run(1, STUCK, "support_triage_agent"), run(2, STUCK, service="customer-support-api")], width=width)
     assert page.each(".scrolls", "scrollWidth") == page.each(".scrolls", "clientWidth")
-    assert len(set(page.each("#offenders button", "offsetHeight"))) == 1
+    assert len(set(page.each("#offenders tbody button", "offsetHeight"))) == 1
 
 
 def test_of_thousands_of_looping_runs_it_draws_a_few_and_finds_any(show):
@@ -115,3 +128,86 @@ def test_of_thousands_of_looping_runs_it_draws_a_few_and_finds_any(show):
     assert len(page.each(".run")) == 100
     page.type("#filter", trace_id(2876))
     assert page.each(".heading code") == [trace_id(2876)]
+
+
+@pytest.mark.parametrize("width", [380, 1280])
+def test_the_keyboard_sorts_columns_and_brings_an_offenders_runs_into_view(audit, browser, tmp_path, width):
+    audit(cheap_and_dear(), "--output", "report.html", "--trace-url", "https://traces.example/{trace_id}")
+    browser.open(tmp_path / "report.html", width=width, height=500)
+    assert browser.each("#offenders .link") == browser.each(".heading b") == ["dear", "chatty", "new"]
+    assert browser.each("#offenders td:first-child")[0].split() == ["dear", "bank", "2.0", "Worst", "trace"]
+    assert browser.each("#offenders a", "href")[0] == f"https://traces.example/{trace_id(2)}"
+    assert browser.each("#releases b") == ["fresh", "bank", "chat"]
+
+    for table in ("#releases", "#offenders"):
+        browser.tab_to(f"{table} [data-sort=calls]")
+        browser.press("Enter")
+        assert browser.has_focus(f"{table} [aria-sort] [data-sort=calls]")
+    assert browser.each("#releases b") == ["chat", "bank", "fresh"]
+    assert browser.each("#offenders .link") == browser.each(".heading b") == ["chatty", "dear", "new"]
+
+    browser.tab_to("#offenders .link")
+    browser.press("Enter")
+    assert (browser.each(".heading b"), browser.has_focus("#chosen")) == (["chatty"], True)
+    assert 0 < browser.each(".heading", "getBoundingClientRect().bottom")[0] < 500
+    browser.press("Enter")
+    assert (len(browser.each(".run")), browser.has_focus("#filter"), browser.errors()) == (3, True, [])
+
+
+def test_the_filter_finds_every_word_that_a_card_shows(show):
+    page = show([run(1, HEALTHY[:1] * 2 + FAILING), run(2, CYCLING + HEALTHY[:1], "planner")])
+    for trace, card in zip(page.each(".heading code"), page.each(".heading, .about, .loop")[::3], strict=True):
+        page.type("#filter", " ".join(card.split()))
+        assert page.each(".heading code") == [trace]
+    for words, numbers in (("ended stuck", [1]), ("search", [2, 1]), ("the loop took 4 calls fetch", [1])):
+        page.type("#filter", words)
+        assert page.each(".heading code") == list(map(trace_id, numbers))
+
+
+def test_printing_unfolds_everything_and_folds_it_again(show):
+    page = show([*(run(n, STUCK, f"agent {n}") for n in range(60)), run(99, without_content(HEALTHY), "mute")])
+    parts = ".run", "#offenders .link", "#warnings li"
+    visible = "part => [...document.querySelectorAll(part)].filter(node => node.checkVisibility()).length"
+    page.evaluate(f"addEventListener('beforeprint', () => window.printed = {list(parts)}.map({visible}))")
+    assert page.print().startswith(b"%PDF")
+    assert page.evaluate("printed") == [60, 60, 1]
+    assert [len(page.each(part)) for part in parts] == [50, 6, 0]
+
+
+def test_a_card_gives_the_whole_length_of_its_loop_and_marks_content_that_is_cut(show):
+    page = show([run(1, [Call(result="No match. " * 200)] * 500)], "--include-content")
+    assert all(words in page.each(".run")[0] for words in ("took 500 calls", "Wasted 8.3 min of tool time"))
+    assert page.each("pre", "dataset.label") == ["arguments", "result, first 1,000 characters"]
+    assert [text.endswith("…") for text in page.each("pre")] == [False, True]
+
+
+def test_a_warning_names_the_agent_and_sets_code_apart(show):
+    page = show([run(1, without_content(HEALTHY), "<i>mute</i>")])
+    assert page.each("#warnings li")[0].endswith("Agent: <i>mute</i>.")
+    page = show([run(1, HEALTHY)], "--tools", "{search = {ignore = true}}")
+    assert page.each("#warnings code") == ["ignore"]
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_badges_have_enough_contrast(show, theme):
+    page = show([run(1, STUCK), run(2, STUCK + FAILING[:1] + HEALTHY), run(3, HEALTHY)], "--all-runs", theme=theme)
+    painted = """(...colours) => {
+        const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+        for (canvas.fillStyle of colours) canvas.fillRect(0, 0, 1, 1);
+        return [...canvas.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+    }"""
+    badges = page.evaluate(f"""[...document.querySelectorAll(".outcome")].map((badge) => {{
+        const paint = {painted}, style = getComputedStyle(badge), card = getComputedStyle(badge.closest(".run"));
+        return [paint(style.color), paint(card.backgroundColor, style.backgroundColor)];
+    }})""")
+    assert len(badges) == 3
+    for colours in badges:
+        darker, lighter = sorted(map(luminance, colours))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+
+
+def luminance(colour):
+    """This is the relative luminance of WCAG 2."""
+    parts = [part / 255 for part in colour]
+    red, green, blue = (part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in parts)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue

@@ -47,3 +47,17 @@ def test_a_long_run_shows_the_stretch_around_its_first_loop():
     assert (shown.total, shown.wasted, len(shown.marks)) == (600, 299, strip.LONGEST)
     flagged = [shown.first + at for at, marks in enumerate(shown.marks) if marks & strip.Mark.FLAGGED]
     assert flagged == [303]
+
+
+def priced(spans, cost):
+    for span in spans[:-1:2]:
+        span.attributes["gen_ai.usage.cost"] = cost
+    return spans
+
+
+def test_cheap_runs_push_out_neither_the_costliest_that_has_ended_nor_the_costliest_that_is_open():
+    costs = [60.0] + [0.001] * 20 + [0.001] * 9 + [5.0]
+    traces = [priced(run(n, STUCK * (2 if n == 1 else 1)), cost) for n, cost in enumerate(costs)]
+    collector, _ = collect(traces, most_runs=4, ended=21)
+    listed = [found.trace_id for found in collector.report().findings.runs]
+    assert listed == list(map(trace_id, [30, 21, 22, 23, 20, 19, 18, 17, 1, 0]))

@@ -75,7 +75,7 @@ def test_a_browser_gets_in_with_the_token_and_draws_the_runs(server, tmp_path):
         assert browser.errors() == []
 
 
-def test_the_list_follows_a_run_to_its_end_and_keeps_only_the_latest(processes):
+def test_the_list_follows_a_run_to_its_end_and_keeps_the_latest_and_the_worst(processes):
     server = start_serve(processes, "--settle", "0")
     assert (loops(server)["runs"], ask(server.http, "GET", "/loops").status) == ([], 200)
     *calls, root = run(1, STUCK)
@@ -86,4 +86,7 @@ def test_the_list_follows_a_run_to_its_end_and_keeps_only_the_latest(processes):
 
     post(server, protobuf([span for number in range(2, 252) for span in run(number, STUCK[:3])]))
     wait_until(lambda: loops(server)["summary"]["looping_runs"] == 251)
-    assert [run["trace_id"] for run in loops(server)["runs"]] == [trace_id(number) for number in range(251, 51, -1)]
+    assert [run["trace_id"] for run in loops(server)["runs"]] == [
+        trace_id(number) for number in (*range(251, 51, -1), 1)
+    ]
+    assert b"leaves out 50 other runs" in ask(server.http, "GET", "/loops").body

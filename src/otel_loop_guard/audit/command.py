@@ -17,7 +17,7 @@ from otel_loop_guard.audit.sections import Names
 from otel_loop_guard.config import Settings
 from otel_loop_guard.report import json, wording
 from otel_loop_guard.report.collector import Collector
-from otel_loop_guard.report.model import Report
+from otel_loop_guard.report.model import ORDERS, Report
 from otel_loop_guard.runs.events import RunEvent
 
 SUMMARY = "find the loops in trace files"
@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--output", metavar="FILE", help="write the report here, not to standard output")
     parser.add_argument("--all-runs", action="store_true", help="list clean runs too")
+    parser.add_argument(
+        "--sort", choices=ORDERS, help="which waste makes a loop the worst (default: money where known, else calls)"
+    )
     parser.add_argument(
         "--explain",
         metavar="ID",
@@ -68,6 +71,7 @@ def _run(arguments: argparse.Namespace, settings: Settings) -> int:
     with destination(output) as file:
         collector = Collector(all_runs=arguments.all_runs, strips=form == "html")
         reader, report = _audit(inputs, settings, collector, explanation)
+        report.sort = arguments.sort
         if output and output.exists() and any(path.samefile(output) for path in reader.paths_used):
             raise ValueError(f"{output} holds traces that were just read; give --output another name")
         file.write(explanation.render() if explanation else _render(report, form, arguments.all_runs, output is None))

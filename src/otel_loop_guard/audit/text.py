@@ -21,7 +21,6 @@ _LONGEST_EXCERPT = 300
 _LABEL_WIDTH = 11
 _WIDEST_COLUMN = 40
 """A longer name shifts only its own row of the table."""
-_COLUMNS = "Service", "Release", "Environment", "Runs that looped", "Wasted calls", "Money", "Checked"
 _TONES = {"looping": "bold red", "unsure": "bold yellow", "clean": "bold green"}
 
 _Line = tuple[Text, Text]
@@ -59,11 +58,11 @@ def _lines(report: Report, all_runs: bool) -> Iterator[_Line]:
 
     if rows := releases(report):
         yield _BLANK
-        yield from _table(rows if all_runs else rows[:_MOST_RELEASES])
+        yield from _table(rows if all_runs else rows[:_MOST_RELEASES], report.unit)
         if not all_runs and (more := len(rows[_MOST_RELEASES:])):
             yield _plain(f"and {more:,} more. See them with --all-runs or --format html.", "dim")
 
-    ranked = offenders(findings.runs)
+    ranked = offenders(report)
     shown = ranked if all_runs else ranked[:_MOST_OFFENDERS]
     for rank, offender in enumerate(shown, 1):
         yield _BLANK
@@ -84,12 +83,13 @@ def _lines(report: Report, all_runs: bool) -> Iterator[_Line]:
         yield Text("Warning: ", "bold yellow"), Text(message)
 
 
-def _table(rows: list[Release]) -> Iterator[_Line]:
-    cells = [_COLUMNS, *map(wording.release_cells, rows)]
+def _table(rows: list[Release], unit: str) -> Iterator[_Line]:
+    heading = "Service", "Release", "Environment", f"{unit.title()}s that looped", "Wasted calls", "Money", "Checked"
+    cells = [heading, *map(wording.release_cells, rows)]
     widths = [max(n for n in map(cell_len, column) if n <= _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     for row in cells:
         line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield Text(), Text(line, "dim" if row is _COLUMNS else "", no_wrap=True)
+        yield Text(), Text(line, "dim" if row is heading else "", no_wrap=True)
 
 
 def _offender(rank: int, offender: Offender, report: Report) -> Iterator[_Line]:
@@ -104,13 +104,13 @@ def _offender(rank: int, offender: Offender, report: Report) -> Iterator[_Line]:
     stuck = sum(run.outcome == "stuck" for run in runs)
     ending = f", of which {stuck:,} ended stuck" if stuck else ", which recovered"
     yield _field("Seen", Text(f"{count(len(offender.loops), 'time')} in {count(len(runs), 'run')}{ending}"))
-    yield _field("Wasted", Text(f"{count(wasted.calls, 'call')}, " * bool(wasted.calls) + wording.waste(wasted)))
-    yield _field("Worst case", Text(worst.reason))
+    steps = [count(number, noun) for noun, number in (("call", wasted.calls), ("round", wasted.rounds)) if number]
+    yield _field("Wasted", Text(", ".join([*steps, wording.waste(wasted)])))
+    yield _field("Worst case", Text(f"{worst.reason} {wording.length(worst)}"))
     if about := wording.about(offender.loops[0][0]):
         yield _field("", Text(", ".join(map(" ".join, about.items())), "dim"))
-    for label, content in (("Arguments", worst.arguments), ("Result", worst.result)):
-        if content is not None:
-            yield _field(label, Text(_one_line(content)))
+    for label, content in wording.content(worst).items():
+        yield _field(label.title(), Text(_one_line(content)))
     for number, (run, loop) in enumerate(offender.loops[:_MOST_TRACES]):
         notes = {f"span {loop.span_id}": loop.span_id, f"{loop.wasted_calls:,} wasted": loop.wasted_calls}
         place = Text(report.link(run.trace_id) or _where(run), no_wrap=True)

@@ -11,6 +11,7 @@ from otel_loop_guard.runs.blind_spots import BlindSpot
 
 _MOST_SERVICES = 1000
 _MOST_NAMED = 50
+_MOST_AGENTS = 10
 _OTHER_SERVICES = "other services"
 
 _INSTRUMENT = (
@@ -45,14 +46,17 @@ class _NoCalls(NamedTuple):
 class BlindSpots:
     def __init__(self) -> None:
         self._spots: defaultdict[BlindSpot, Counter[str]] = defaultdict(Counter)
+        self._agents: defaultdict[BlindSpot | _NoCalls, set[str]] = defaultdict(set)
         self._records: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """This counts the records that are no tool calls, by what they were taken for and by service."""
 
     def record_seen(self, service: str, reason: str) -> None:
         _count(self._records[reason], service)
 
-    def add(self, service: str, spot: BlindSpot) -> None:
+    def add(self, service: str, agent: str | None, spot: BlindSpot) -> None:
         _count(self._spots[spot], service)
+        if agent and len(self._agents[spot]) <= _MOST_AGENTS:
+            self._agents[spot].add(agent)
 
     def caveats(self, with_steps: Collection[str]) -> tuple[list[Caveat], list[str], set[str]]:
         """Gives a caveat for each service, the same folded for people, and the services whose calls are not recorded.
@@ -67,7 +71,7 @@ class BlindSpots:
         for kind, spot, services in sorted(spots, key=itemgetter(0)):
             ranked = sorted(services, key=lambda service: (-services[service], service))
             caveats += [Caveat(kind, spot.message(service, services[service])) for service in ranked]
-            folded.append(spot.message(_names(ranked), services.total()))
+            folded.append(spot.message(_names(ranked), services.total()) + _which_agents(self._agents[spot]))
             if kind == "no_tool_calls":
                 unrecorded.update(ranked)
         return caveats, folded, unrecorded
@@ -90,6 +94,13 @@ class BlindSpots:
 
 def _count(services: Counter[str], service: str) -> None:
     services[service if service in services or len(services) < _MOST_SERVICES else _OTHER_SERVICES] += 1
+
+
+def _which_agents(agents: set[str]) -> str:
+    if not agents:
+        return ""
+    more = " and more" if len(agents) > _MOST_AGENTS else ""
+    return f" Agent{'s' if len(agents) > 1 else ''}: {', '.join(sorted(agents)[:_MOST_AGENTS])}{more}."
 
 
 def _names(services: list[str]) -> str:

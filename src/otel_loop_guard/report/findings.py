@@ -8,6 +8,24 @@ from msgspec import UNSET, UnsetType
 from otel_loop_guard.guard.decision import Code
 
 
+class FailedCall(msgspec.Struct, frozen=True):
+    tool: str
+    arguments: str | None
+    result: str | None
+
+
+class LoopDetail(msgspec.Struct, frozen=True):
+    """What the reports for people show of a loop, and the JSON report leaves out."""
+
+    wasted_rounds: int = 0
+    """This many wasted steps had no tool call in them, as when agents only hand a task back and forth."""
+    failed_call: FailedCall | None = None
+    """It is there only under `include_content`. In a cycle of edit and test, the test's error tells the most."""
+
+
+NO_DETAIL = LoopDetail()
+
+
 class FoundLoop(msgspec.Struct, omit_defaults=True):
     code: Code
     tool: str
@@ -27,6 +45,7 @@ class FoundLoop(msgspec.Struct, omit_defaults=True):
     arguments: str | None = None
     """This and `result` are there only under `include_content`."""
     result: str | None = None
+    detail: LoopDetail = NO_DETAIL
 
 
 class FoundRun(msgspec.Struct):

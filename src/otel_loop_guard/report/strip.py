@@ -35,6 +35,8 @@ class Strip(msgspec.Struct, gc=False):
     """Each step has an index into `tools`. Steps with the same tool and arguments share one."""
     marks: list[int]
     tools: list[str]
+    last_time: int
+    """The latest step ended at this time, in nanoseconds, or it is 0."""
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -48,7 +50,7 @@ class _Step(msgspec.Struct, gc=False):
 class StripMaker:
     """It holds only the last `most_before_loop` steps until a loop begins, and never more than `LONGEST`."""
 
-    __slots__ = ("_first", "_last", "_most", "_steps", "_total", "_unit", "_wasted")
+    __slots__ = ("_first", "_last", "_last_time", "_most", "_steps", "_total", "_unit", "_wasted")
 
     def __init__(self, unit: str, most_before_loop: int) -> None:
         self._unit = unit
@@ -56,9 +58,11 @@ class StripMaker:
         self._most = most_before_loop
         self._first, self._total, self._wasted = 1, 0, 0
         self._last: int | None = None
+        self._last_time = 0
 
     def add(self, step: ToolCall, source: Source) -> None:
         self._total += 1
+        self._last_time = max(self._last_time, source.end)
         if self._last is None or self._total <= self._last:
             self._steps.append(_Step(step.tool, step.key, source, step.failed))
             if len(self._steps) > self._most:
@@ -90,4 +94,4 @@ class StripMaker:
         order = sorted(dict.fromkeys(signatures), key=lambda signature: signature not in wasted)
         index = {signature: at for at, signature in enumerate(order)}
         indexes, tools = [index[signature] for signature in signatures], [tool for tool, _ in order]
-        return Strip(self._unit, self._total, self._wasted, self._first, indexes, marks, tools)
+        return Strip(self._unit, self._total, self._wasted, self._first, indexes, marks, tools, self._last_time)

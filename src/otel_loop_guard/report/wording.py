@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.report.findings import FoundLoop, FoundRun
-from otel_loop_guard.report.model import Release, Report, Waste
+from otel_loop_guard.report.model import Reception, Release, Report, Waste
 
 LEVELS = {"model": "model calls", "agent": "between agents", "request": "across requests"}
 EVIDENCE = {
@@ -74,14 +74,15 @@ def verdict(report: Report) -> Verdict:
     totals = report.findings.summary
     calls = count(totals.tool_calls, "tool call")
     if totals.looping_runs:
-        headline = f"{totals.looping_runs:,} of {count(totals.runs, 'run')} looped"
+        looping, requests = looped(report)
+        headline = f"{looping:,} of {count(requests, report.unit)} looped"
         if report.is_live:
             headline += f", {report.still_looping:,} still looping"
         share = percent(totals.wasted_calls, totals.tool_calls)
         wasted = f"{totals.wasted_calls:,} of {calls} ({share}), " if totals.wasted_calls else ""
         return Verdict("looping", headline, f"{count(totals.loops, 'loop')} wasted {wasted}{waste(report.waste)}.")
     if not totals.spans:
-        return Verdict("unsure", "Nothing has been checked yet", "No telemetry of an agent has been judged so far.")
+        return Verdict("unsure", *_why_nothing_is_checked(report.reception))
     rounds = sum(release.rounds for release in report.releases)
     if not (totals.tool_calls or rounds):
         return Verdict("unsure", "Nothing could be checked", "The telemetry holds no tool call that can be recognised.")
@@ -92,6 +93,48 @@ def verdict(report: Report) -> Verdict:
     if totals.skipped_records or any(caveat.kind != "skipped_file" for caveat in report.findings.warnings):
         return Verdict("unsure", "The check is incomplete", f"What could be seen of {scope} does not show a loop.")
     return Verdict("clean", "No loops found", f"Checked {scope}.")
+
+
+def _why_nothing_is_checked(reception: Reception | None) -> tuple[str, str]:
+    if reception is None:
+        return "Nothing has been checked yet", "No telemetry of an agent has been judged so far."
+    if reception.waiting:
+        wait = f"Each waits {duration(reception.settle_seconds)} for those around it, and is then judged."
+        return f"{count(reception.waiting, 'record')} waiting to be judged", wait
+    if reception.refused or reception.left_out:
+        return "What was sent has been refused", "The causes are below."
+    if reception.received:
+        return "Nothing could be checked", "The telemetry holds no tool call that can be recognised."
+    return "Nothing has been received yet", "No exporter has sent a record here since serve started."
+
+
+def looped(report: Report) -> tuple[int, int]:
+    """Gives how many requests looped, and of how many."""
+    return sum(row.looping_requests for row in report.releases), sum(row.requests for row in report.releases)
+
+
+def length(loop: FoundLoop) -> str:
+    """A loop's reason tells only of the steps up to the one at which it was flagged."""
+    unit = {"tool": "call", "request": "request"}.get(loop.level, "round")
+    return f"In all, the loop took {count(loop.calls, unit)}."
+
+
+def content(loop: FoundLoop) -> dict[str, str]:
+    """Gives what there is to show under `include_content`, by label."""
+    failed = loop.detail.failed_call
+    shown = {"arguments": loop.arguments, "result": loop.result}
+    if failed and failed.tool != loop.tool and (failed.arguments or failed.result):
+        shown = {"failing": failed.tool, "arguments": failed.arguments, "result": failed.result}
+    elif failed and failed.result:
+        shown = {"arguments": failed.arguments, "result": failed.result}
+    return {label: text for label, text in shown.items() if text is not None}
+
+
+def steps(wasted: Waste) -> str:
+    """For a column of wasted calls. Agents that only hand a task back and forth waste rounds, and no calls."""
+    if not wasted.rounds:
+        return f"{wasted.calls:,}"
+    return (f"{wasted.calls:,} + " if wasted.calls else "") + count(wasted.rounds, "round")
 
 
 def outcome(run: FoundRun) -> str:
@@ -119,10 +162,10 @@ def over_budget(report: Report) -> str | None:
 
 def release_cells(release: Release) -> tuple[str, ...]:
     """A row of the table of releases."""
-    resource, runs = release.resource, release.runs
-    looped = f"{release.looping_runs:,} of {runs:,} ({percent(release.looping_runs, runs)})" if runs else "-"
-    wasted = (f"{release.waste.calls:,}", money(release.waste)) if release.loops else ("-", "-")
-    return resource.service, resource.version or "-", resource.environment or "-", looped, *wasted, _checked(release)
+    resource, looping, requests = release.resource, release.looping_requests, release.requests
+    share = f"{looping:,} of {requests:,} ({percent(looping, requests)})" if requests else "-"
+    wasted = (steps(release.waste), money(release.waste)) if release.loops else ("-", "-")
+    return resource.service, resource.version or "-", resource.environment or "-", share, *wasted, _checked(release)
 
 
 def _checked(release: Release) -> str:
@@ -167,7 +210,7 @@ def money(wasted: Waste) -> str:
 def dollars(amount: float) -> str:
     if 0 < amount < 0.0001:
         return "under $0.0001"
-    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+    return f"${amount:.1g}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def count(number: int, noun: str) -> str:

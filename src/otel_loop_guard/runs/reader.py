@@ -23,13 +23,13 @@ from otel_loop_guard.dialects.facts import (
 )
 from otel_loop_guard.dialects.record import UNNAMED, Record, Resource, clean_name
 from otel_loop_guard.dialects.values import event
-from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, canonical, parse
+from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, Unknown, canonical, parse
 from otel_loop_guard.guard.digests import recorded_call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.runs.judging.rounds import gist_of, words_step
 from otel_loop_guard.runs.tree.node import Excerpt, Key, Moved, Node
 
-_LONGEST_EXCERPT = 1000
+LONGEST_EXCERPT = 1000
 _LONGEST_RECORD = 7 * 24 * 3600 * 10**9
 """A record that seems to have taken longer than this has a wrong time."""
 _FINAL_ANSWER = "final_answer"
@@ -169,10 +169,10 @@ def session_run(resource: Resource, fact: Fact) -> Key:
 
 
 def excerpt(content: Any) -> str | None:
-    if content is UNKNOWN:
+    if isinstance(content, Unknown):
         return None
-    start = content[:_LONGEST_EXCERPT] if type(content) is str else content
-    return canonical(start).decode("utf-8", "replace")[:_LONGEST_EXCERPT]
+    start = content[:LONGEST_EXCERPT] if type(content) is str else content
+    return canonical(start).decode("utf-8", "replace")[:LONGEST_EXCERPT]
 
 
 def _dialects_for(dialects: Sequence[Dialect], marks: frozenset[str] | str, scope: str) -> list[Dialect]:

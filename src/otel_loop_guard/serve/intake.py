@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from otel_loop_guard.otlp.batch import Batch
+from otel_loop_guard.serve.causes import Causes
 from otel_loop_guard.serve.pipeline import RELEASE_SECONDS, Pipeline
 from otel_loop_guard.serve.refusal import MAX_REQUEST_BYTES, Refusal, TooLarge, Unauthorised, Unavailable
 from otel_loop_guard.serve.token import Token
@@ -35,6 +36,7 @@ class Intake:
         self._logs = {reason: LimitedLog(per_minute=most) for reason, most in _WARNINGS_A_MINUTE.items()}
         self._requests = self._bytes = 0
         self.closing = False
+        self.refused = Causes()
 
     async def export(self, authorization: str, body: AsyncIterator[bytes], decode: Decoder) -> list[str]:
         """Returns why each rejected record was rejected, once the others are held, or else raises a `Refusal`.
@@ -52,6 +54,7 @@ class Intake:
 
     def report(self, refusal: Refusal) -> None:
         self._errors[refusal.reason,] += 1
+        self.refused.add(str(refusal))
         self._logs[refusal.reason].warn("Refused a request: %s", refusal)
 
     async def on_worker(self, job: Callable[[float], T]) -> T:

@@ -10,6 +10,7 @@ from otel_loop_guard.runs.events import CallJudged, RecordSeen, RoundJudged, Run
 from otel_loop_guard.runs.tracker import Tracker
 from otel_loop_guard.runs.tree.node import Excerpt
 from otel_loop_guard.runs.upkeep.lock import RunLock
+from otel_loop_guard.serve.causes import Causes
 from otel_loop_guard.serve.reorder import ReorderBuffer
 from otel_loop_guard.telemetry.log import LimitedLog
 from otel_loop_guard.telemetry.reporter import Reporter
@@ -26,6 +27,9 @@ class Pipeline:
 
     def __init__(self, settings: Settings, reporter: Reporter, settle_seconds: float) -> None:
         self.settings = settings
+        self.settle_seconds = settle_seconds
+        self.received = 0
+        self.left_out = Causes()
         self._reporter = reporter
         self._lock = RunLock(reporter)
         self._log = LimitedLog(per_minute=3)
@@ -40,9 +44,14 @@ class Pipeline:
     def full(self) -> bool:
         return self._buffer.full
 
+    @property
+    def waiting(self) -> int:
+        return self._buffer.waiting
+
     def add(self, batch: Batch, now: float) -> list[str]:
         """Returns, for each record that was left out, why."""
         nodes, rejected = [], batch.rejected
+        self.received += len(batch.records) + len(rejected)
         for record in batch.records:
             try:
                 nodes += (found := self._tracker.read(record))
@@ -53,6 +62,8 @@ class Pipeline:
                 rejected.append("a record's attributes could not be read")
         self._excerpts.update(node.excerpt for node in nodes if node.excerpt)
         self._lock.do_and_deliver(self._buffer.add, nodes, now)
+        for cause in rejected:
+            self.left_out.add(cause)
         if rejected:
             self._reporter.instruments.spans["invalid",] += len(rejected)
             self._log.warn("Left out %d of a request's records: %s", len(rejected), rejected[0])

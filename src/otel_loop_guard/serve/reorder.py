@@ -107,6 +107,11 @@ class ReorderBuffer:
         """Senders should wait, since more records would have to be judged before they have settled."""
         return self._waiting_weight >= self._capacity
 
+    @property
+    def waiting(self) -> int:
+        """This many records have been taken, and not yet judged."""
+        return sum(len(group.waiting) + len(group.held) for group in self._groups.values())
+
     def add(self, nodes: Iterable[Node], now: float) -> None:
         due, groups = now + self._seconds, self._groups
         for node in nodes:

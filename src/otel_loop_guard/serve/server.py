@@ -41,7 +41,6 @@ async def serve(settings: Settings, ports: Ports, tls: Tls | None, token: Token,
     pipeline = Pipeline(settings, reporter, settle_seconds)
     intake = Intake(pipeline, reporter, token)
     reloader = Reloader(pipeline, reporter, intake)
-    application = http.application(intake, *pages.routes(pipeline, intake, token))
     take_over_logs(intake.report)
 
     # The stack unwinds from the bottom: it closes the OTLP ports, judges what is held, and flushes the exporters.
@@ -52,8 +51,10 @@ async def serve(settings: Settings, ports: Ports, tls: Tls | None, token: Token,
         stack.callback(asyncio.create_task(intake.release_forever()).cancel)
         stack.callback(asyncio.create_task(reloader.watch_forever()).cancel)
         grpc_at = await listen_grpc(grpc.server(intake), ports.grpc, tls, stack)
+        application = http.application(intake, *pages.routes(pipeline, intake, token, grpc_at))
         http_at = await listen_http(application, "--http", ports.http, tls, stack)
         logger.info("Listening: OTLP/gRPC on %s, OTLP/HTTP on %s, metrics on %s", grpc_at, http_at, metrics_at)
+        logger.info("The loops are shown at %s://%s/loops", "https" if tls else "http", http_at)
         await stop.wait()
         intake.closing = True
         logger.info("Stopping: judging the records that were accepted")

@@ -20,6 +20,10 @@ class Token:
             if not self._secret:
                 raise ValueError(f"--token-file {path} is empty")
 
+    @property
+    def is_needed(self) -> bool:
+        return self._secret is not None
+
     def admits(self, authorization: str, *, as_password: bool = False) -> bool:
         """A browser cannot send a bearer token, so with `as_password` it may come by Basic authentication too."""
         if self._secret is None:

@@ -1,14 +1,16 @@
-// Draws the timeline and the runs. Text from the traces enters the page only as text nodes and attribute values.
+// Draws the timeline and the runs, and keeps a live page up to date.
+//
+// `draw` fills in a copy of the page as the server wrote it, by what the reader has chosen in `view`. `patch` then
+// changes only what differs on the screen, so focus, selection, typed text and open details stay as they are.
+// Text from the traces enters the page only as text nodes and attribute values.
 
 const RUNS_AT_A_TIME = 50;
-const ROWS_AT_FIRST = 6;
-const LOOPING_AT_THE_TOP = 3;
 const COLOURS = 8;
-const OUTCOMES = { stuck: "ended stuck", looping: "looping now" };
 const MARKS = { wasted: 1, failed: 2, flagged: 4, unknown: 8 };
 
 const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
-const RELOAD_INTERVAL = 10 * SECOND;
+const UPDATE_INTERVAL = 3 * SECOND;
+const UPDATE_TIMEOUT = 10 * SECOND;
 const MOST_BUCKETS = 60;
 const BUCKETS = [
   [SECOND, "second"], [10 * SECOND, "10 seconds"], [MINUTE, "minute"], [5 * MINUTE, "5 minutes"],
@@ -17,8 +19,18 @@ const BUCKETS = [
   [365 * DAY, "year"], [3650 * DAY, "10 years"],
 ];
 
+const main = document.querySelector("main");
+const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+const view = {
+  filter: "",
+  offender: null,
+  sortedBy: {},
+  shown: { now: 5, releases: 6, offenders: 6, runs: RUNS_AT_A_TIME },
+  isPrinting: false,
+};
+let served = read(document);
+
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const number = (value) => value.toLocaleString("en");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const utc = (time) => new Date(time).toISOString().replace("T", " ").slice(0, 19);
@@ -30,37 +42,28 @@ function element(tag, className, ...children) {
   return node;
 }
 
-// Theme
+function read(page) {
+  const data = JSON.parse(page.getElementById("data").textContent);
+  return { ...data, main: page.querySelector("main").cloneNode(true), time: Date.now() };
+}
 
-function setUpTheme() {
-  const button = byId("theme"), root = document.documentElement, system = matchMedia("(prefers-color-scheme: dark)");
-  const isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : system.matches);
-  const label = () => (button.textContent = isDark() ? "Light theme" : "Dark theme");
-  button.onclick = () => {
-    root.dataset.theme = isDark() ? "light" : "dark";
-    history.replaceState({ theme: root.dataset.theme }, ""); // The choice then outlasts a reload.
-    label();
-  };
-  if (history.state?.theme) root.dataset.theme = history.state.theme;
-  system.onchange = label;
-  label();
-  button.hidden = false;
+function isDark() {
+  const chosen = document.documentElement.dataset.theme;
+  return chosen ? chosen === "dark" : darkSystem.matches;
 }
 
 // Timeline
 
-function drawTimeline(matchingLoops) {
-  const times = data.runs.flatMap((run) => run.loops.map((loop) => loop.time)).filter(Boolean), last = data.period[1];
-  // A live page has only the latest runs, so earlier times would falsely look free of loops.
-  const first = data.live ? Math.min(last, ...times) : data.period[0];
+function drawTimeline(section, matchingLoops) {
+  const [first, last] = served.period;
   const [size, unit] = BUCKETS.find(([size]) => (last - first) / size < MOST_BUCKETS);
   const start = first - (first % size), length = Math.floor((last - start) / size) + 1;
   const tally = (loops) => {
     const counts = Array(length).fill(0);
-    for (const loop of loops.filter(({ time }) => time)) counts[Math.floor((loop.time - start) / size)]++;
+    for (const loop of loops.filter(({ time }) => time >= start)) counts[Math.floor((loop.time - start) / size)]++;
     return counts;
   };
-  const all = tally(data.runs.flatMap((run) => run.loops)), matching = tally(matchingLoops), top = Math.max(...all);
+  const all = tally(served.runs.flatMap((run) => run.loops)), matching = tally(matchingLoops), top = Math.max(...all);
   const bar = (className, value) => {
     const node = element("i", className);
     node.style.height = value ? `max(2px, ${(100 * value) / top}%)` : 0;
@@ -77,12 +80,12 @@ function drawTimeline(matchingLoops) {
     bucket.title = `${utc(time)} UTC: ${share}${count(total, "loop")}`;
     return bucket;
   });
-  const chart = byId("chart");
+  const chart = section.querySelector("#chart");
   chart.replaceChildren(...buckets);
   chart.dataset.top = number(top);
   chart.ariaLabel = `Loops per ${unit}. The peak is ${number(top)}, at ${utc(start + all.indexOf(top) * size)} UTC.`;
-  byId("bucket").textContent = `per ${unit}, UTC${data.live ? ", in the runs listed below" : ""}`;
-  byId("timeline").hidden = false;
+  section.querySelector("#bucket").textContent = `per ${unit}, UTC${served.live ? ", in the runs listed below" : ""}`;
+  section.hidden = false;
 }
 
 // Runs
@@ -119,121 +122,240 @@ function drawStrip({ strip }) {
   ];
 }
 
-function drawLoop(loop) {
-  const content = ["arguments", "result"].filter((name) => loop[name] !== null).map((name) => {
-    const block = element("pre", "", loop[name]);
-    block.dataset.label = name;
+function drawLoop({ text }) {
+  const content = text.content.map(([label, words]) => {
+    const block = element("pre", "", words);
+    block.dataset.label = label;
     return block;
   });
-  const place = [loop.time ? `Flagged at ${utc(loop.time)} UTC` : "Flagged", loop.span && `in span ${loop.span}`, loop.evidence].filter(Boolean).join(", ");
-  return element("div", "loop", element("b", "", `${loop.title}.`), " ", loop.reason, element("small", "", place), ...content);
+  const nextStep = text.nextStep && element("span", "next-step", text.nextStep);
+  return element("div", "loop", element("b", "", text.title), " ", text.reason, nextStep, element("small", "", text.place), ...content);
 }
 
-function drawTrace({ trace, link }) {
-  const id = trace && element("code", "", trace);
+function drawTrace({ text, link }) {
+  const id = text.trace && element("code", "", text.trace);
   return link ? Object.assign(element("a", "", id), { href: link, target: "_blank", rel: "noreferrer" }) : id;
 }
 
 function drawRun(run) {
-  const steps = count(run.strip.total, run.strip.unit);
+  const { text } = run;
   const heading = element("div", "heading",
-    element("span", "", element("b", "", run.agent), ` in ${run.service}`),
-    element("span", `outcome ${run.outcome}`, OUTCOMES[run.outcome] ?? run.outcome),
-    run.overBudget && element("span", "outcome budget", "over budget"),
-    element("span", "", run.loops.length ? `${number(run.strip.wasted)} of ${steps} wasted` : steps),
+    element("span", "", element("b", "", text.agent), text.service),
+    element("span", `outcome ${run.outcome}`, text.outcome),
+    text.budget && element("span", "outcome budget", text.budget),
+    element("span", "", text.steps),
     drawTrace(run));
-  const about = Object.entries(run.about).map(([label, value]) => element("span", "", `${label} `, element("code", "", value)));
-  if (run.loops.length) about.unshift(element("span", "", run.waste));
-  return element("article", "run", heading, about.length && element("div", "about", ...about), ...drawStrip(run), ...run.loops.map(drawLoop));
+  const about = element("div", "about",
+    text.last && element("b", "", text.last),
+    text.waste && element("span", "", text.waste),
+    ...text.about.map(([label, value]) => element("span", "", `${label} `, element("code", "", value))));
+  const card = element("article", "run", heading, about, ...drawStrip(run), ...run.loops.map(drawLoop));
+  card.dataset.key = run.key;
+  card.tabIndex = -1;
+  return card;
 }
 
-/** Whoever opens a live page wants these first, and the list of all runs is far down. */
-function drawLoopingNow() {
-  const looping = data.runs.filter((run) => run.outcome === "looping"), section = byId("now");
-  section.append(...looping.slice(0, LOOPING_AT_THE_TOP).map(drawRun));
-  if (looping.length > LOOPING_AT_THE_TOP) {
-    const link = Object.assign(element("a", "", "the others are under Runs"), { href: "#browser" });
-    section.querySelector("small").append(`the ${LOOPING_AT_THE_TOP} oldest; `, link);
+// The page
+
+const howManyOf = (name) => (view.isPrinting ? Infinity : view.shown[name]);
+const isChosen = (loop) => !view.offender || loop.offender === view.offender.key;
+
+function matchingRuns() {
+  const words = view.filter.toLowerCase().split(/\s+/).filter(Boolean);
+  const searchText = (run) =>
+    [run, ...run.loops].map(({ text }) => Object.values(text)).concat(run.strip.tools).flat(Infinity).join("\n").toLowerCase();
+  return served.runs
+    .filter((run) => !view.offender || run.loops.some(isChosen))
+    .filter((run) => words.every((word) => (run.searchText ??= searchText(run)).includes(word)));
+}
+
+function drawCards(page, name, runs) {
+  const list = page.querySelector(`#${name}`);
+  for (const run of runs.slice(0, howManyOf(name))) list.append(drawRun(run));
+  page.querySelector(`#more-${name}`).hidden = runs.length <= howManyOf(name);
+  list.closest("section").hidden = false;
+}
+
+function drawTable(page, name) {
+  const table = page.querySelector(`#${name}`), column = view.sortedBy[name];
+  if (!table) return;
+  const rows = [...table.tBodies[0].rows];
+  if (column) {
+    rows.sort((one, other) => other.dataset[column] - one.dataset[column]);
+    table.tBodies[0].replaceChildren(...rows);
+    for (const button of table.querySelectorAll("[data-sort]")) {
+      button.parentNode.ariaSort = button.dataset.sort === column ? "descending" : null;
+    }
   }
-  section.hidden = !looping.length;
+  rows.forEach((row, index) => {
+    row.hidden = index >= howManyOf(name);
+    row.tabIndex = -1;
+    if (row.dataset.key === view.offender?.key) row.querySelector("button").ariaPressed = "true";
+  });
+  page.querySelector(`#more-${name}`).hidden = rows.length <= howManyOf(name);
 }
 
-// Filtering
-
-const offenderRows = [...document.querySelectorAll("#offenders tbody tr")];
-let chosenOffender = null;
-let matchingRuns = [];
-
-function searchText(run) {
-  const loops = run.loops.flatMap((loop) => [loop.code, loop.title, loop.pattern, loop.span, loop.arguments, loop.result]);
-  const tools = run.loops.length ? [] : run.strip.tools;
-  return [run.trace, run.service, run.agent, run.outcome, run.overBudget ? "over budget" : "", ...Object.values(run.about), ...tools, ...loops].join("\n").toLowerCase();
+function drawRunList(page) {
+  const find = (id) => page.querySelector(`#${id}`), runs = matchingRuns(), measure = view.sortedBy.offenders;
+  let order = served.live ? "open ones first, then the latest" : "worst first";
+  if (measure in served.runs[0].waste) {
+    runs.sort((one, other) => other.waste[measure] - one.waste[measure]);
+    order = `by wasted ${measure}`;
+  }
+  const all = number(served.runs.length);
+  find("matches").textContent = runs.length < served.runs.length ? `${number(runs.length)} of ${all} match` : `${all}, ${order}`;
+  find("filter").defaultValue = view.filter;
+  find("chosen").hidden = !view.offender;
+  find("chosen").textContent = view.offender ? `${view.offender.label} ×` : "";
+  drawCards(page, "runs", runs);
+  if (find("timeline") && served.period[1]) drawTimeline(find("timeline"), runs.flatMap((run) => run.loops).filter(isChosen));
 }
 
-function applyFilter() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const isChosen = (loop) => chosenOffender === null || loop.offender === chosenOffender;
-  matchingRuns = data.runs.filter((run) =>
-    (chosenOffender === null || run.loops.some(isChosen)) && words.every((word) => (run.text ??= searchText(run)).includes(word)));
-  const some = matchingRuns.length < data.runs.length;
-  byId("matches").textContent = some ? `${number(matchingRuns.length)} of ${number(data.runs.length)} match` : `${number(data.runs.length)}, ${data.live ? "open ones first, then the latest" : "worst first"}`;
-  byId("runs").replaceChildren();
-  showMoreRuns();
-  if (byId("timeline") && data.period.length) drawTimeline(matchingRuns.flatMap((run) => run.loops).filter(isChosen));
+function draw() {
+  const page = served.main.cloneNode(true);
+  Object.assign(page.querySelector("#theme"), { hidden: false, textContent: isDark() ? "Light theme" : "Dark theme" });
+  if (served.live) page.querySelector("#updated").textContent = `· updated ${utc(served.time).slice(11)} UTC`;
+  if (page.querySelector("#now")) drawCards(page, "now", served.runs.filter((run) => run.outcome === "looping"));
+  drawTable(page, "releases");
+  drawTable(page, "offenders");
+  if (served.runs.length) drawRunList(page);
+  const focused = document.activeElement;
+  patch(main, page);
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // A node that is moved loses the focus.
 }
 
-function showMoreRuns() {
-  const list = byId("runs"), shown = list.childElementCount;
-  list.append(...matchingRuns.slice(shown, shown + RUNS_AT_A_TIME).map(drawRun));
-  byId("more-runs").hidden = list.childElementCount === matchingRuns.length;
+/** Makes `node` look like `wanted`. A child is kept if a wanted one has the same tag, and the same id, key or class. */
+function patch(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeType === Node.TEXT_NODE) {
+    node.data = wanted.data;
+    return;
+  }
+  for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
+    const value = wanted.getAttribute(name);
+    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (name === "style") node.style.cssText = value; // The page's security policy forbids setting the attribute.
+    else if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+  const keyOf = (child) => `${child.nodeName} ${child.id || child.dataset?.key || child.className}`;
+  const unused = Map.groupBy(node.childNodes, keyOf);
+  const children = [...wanted.childNodes].map((child) => {
+    const kept = unused.get(keyOf(child))?.shift();
+    if (kept) patch(kept, child);
+    return kept ?? child;
+  });
+  for (const child of [...unused.values()].flat()) child.remove();
+  // Moving a node would end a selection in it, so the others move around the one that the reader is using.
+  const inUse = children.find((child) => child.contains(getSelection().anchorNode) || child.contains(document.activeElement));
+  let next = node.firstChild;
+  for (const child of children) {
+    if (child === next || child === inUse) next = child.nextSibling;
+    else node.insertBefore(child, next);
+  }
 }
 
-function choose(offender) {
-  chosenOffender = offender === chosenOffender ? null : offender;
-  offenderRows.forEach((row, index) => (row.querySelector("button").ariaPressed = String(index === chosenOffender)));
-  const row = offenderRows[chosenOffender], chip = byId("chosen");
-  chip.hidden = !row;
-  chip.textContent = row ? `${row.querySelector("button").textContent}: ${row.querySelector("code").textContent} ×` : "";
-  applyFilter();
-  if (row) byId("browser").querySelector(".key").scrollIntoView({ block: "nearest" });
+// What the reader does
+
+function showMore(name) {
+  const before = view.shown[name], list = byId(name).tBodies?.[0] ?? byId(name);
+  view.shown[name] += list.matches("tbody") ? Infinity : RUNS_AT_A_TIME;
+  draw();
+  list.children[before].focus();
 }
 
-function foldTable(rows, button) {
-  const showFirst = (shown) => {
-    rows.forEach((row, index) => (row.hidden = index >= shown));
-    button.hidden = rows.length <= shown;
+function chooseOffender(row) {
+  const label = `${row.querySelector("button").textContent}: ${row.querySelector("code").textContent}`;
+  view.offender = row.dataset.key === view.offender?.key ? null : { key: row.dataset.key, label };
+  draw();
+  if (!view.offender) return;
+  byId("browser").scrollIntoView();
+  byId("chosen").focus();
+}
+
+main.onclick = (event) => {
+  const button = event.target.closest("button");
+  if (!button) return;
+  if (button.dataset.more) return showMore(button.dataset.more);
+  if (button.matches("#offenders .link")) return chooseOffender(button.closest("tr"));
+  if (button.dataset.sort) view.sortedBy[button.closest("table").id] = button.dataset.sort;
+  if (button.id === "theme") document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  if (button.id === "chosen") {
+    view.offender = null;
+    byId("filter").focus();
+  }
+  draw();
+};
+
+main.oninput = (event) => {
+  view.filter = event.target.value;
+  view.shown.runs = RUNS_AT_A_TIME;
+  draw();
+};
+
+onbeforeprint = () => {
+  const closed = main.querySelectorAll("details:not([open])");
+  const setPrinting = (isPrinting) => {
+    view.isPrinting = isPrinting;
+    for (const details of closed) details.open = isPrinting;
+    draw();
   };
-  button.onclick = () => showFirst(Infinity);
-  showFirst(ROWS_AT_FIRST);
+  setPrinting(true);
+  onafterprint = () => setPrinting(false);
+};
+
+// Staying up to date
+
+/** Draws again, and scrolls so that what the reader is looking at stays where it is on the screen. */
+function drawInPlace() {
+  const isInView = (node) => {
+    const { top, bottom } = node.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  };
+  // The toolbar sticks to the top of the screen, and so says nothing of the place once the list has scrolled under it.
+  const isAnchor = (node) => isInView(node) && !(node.closest(".toolbar") && byId("browser").getBoundingClientRect().top < 0);
+  const candidates = [...main.querySelectorAll(":focus"), ...main.querySelectorAll("h2, .run, #figures")];
+  const tops = candidates.filter(isAnchor).map((node) => [node, node.getBoundingClientRect().top]);
+  // The list must not end before a card that is being read, however many new runs have come above it.
+  const reading = tops.map(([node]) => node.closest("#runs .run")?.dataset.key).filter(Boolean);
+  view.shown.runs = Math.max(view.shown.runs, matchingRuns().findLastIndex((run) => reading.includes(run.key)) + 1);
+  draw();
+  const [anchor, top] = tops.find(([node]) => node.isConnected) ?? [];
+  if (anchor && scrollY > 0) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
-function setUpOffenders() {
-  offenderRows.forEach((row, index) => (row.querySelector("button").onclick = () => choose(index)));
-  foldTable(offenderRows, byId("all-offenders"));
+function showStale(why) {
+  const notice = `Out of date: ${why}. This is how things stood at ${utc(served.time)} UTC. Trying again.`;
+  if (byId("stale").textContent !== notice) byId("stale").textContent = notice;
+  byId("stale").hidden = false;
+  document.title = "Out of date · Live loops";
 }
 
-function setUpRuns() {
-  byId("filter").oninput = applyFilter;
-  byId("chosen").onclick = () => choose(null);
-  byId("more-runs").onclick = showMoreRuns;
-  byId("browser").hidden = false;
-  applyFilter();
+async function update() {
+  // The address is rebuilt because `fetch` refuses one with a password in it.
+  const answer = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(UPDATE_TIMEOUT) });
+  if (!answer.ok) return showStale(`the server answers with status ${answer.status}`);
+  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+  // A proxy may answer with a page of its own, and a newer release of `serve` with another script.
+  if (!page.getElementById("data")) return showStale("something other than serve answers");
+  const scriptOf = (root) => root.querySelector("script[type=module]").textContent;
+  if (scriptOf(page) !== scriptOf(document)) return location.reload();
+  served = read(page);
+  byId("stale").hidden = true;
+  document.title = page.title;
+  drawInPlace();
 }
 
-function reloadWhileUntouched() {
-  let unfolded = false;
-  addEventListener("click", (event) => (unfolded ||= Boolean(event.target.closest(".more, summary"))));
-  setInterval(() => {
-    const inUse = unfolded || chosenOffender !== null || byId("filter")?.value || !getSelection().isCollapsed;
-    if (!inUse && !document.hidden) location.reload();
-  }, RELOAD_INTERVAL);
+async function keepUpToDate() {
+  for (;;) {
+    await new Promise((wake) => {
+      setTimeout(wake, UPDATE_INTERVAL);
+      document.onvisibilitychange = wake;
+    });
+    if (!document.hidden) await update().catch(() => showStale("serve does not answer"));
+  }
 }
 
-setUpTheme();
-if (data.live) {
-  drawLoopingNow();
-  reloadWhileUntouched();
-}
-if (byId("releases")) foldTable([...byId("releases").tBodies[0].rows], byId("all-releases"));
-if (offenderRows.length) setUpOffenders();
-if (data.runs.length) setUpRuns();
+darkSystem.onchange = draw;
+draw();
+if (served.live) keepUpToDate();

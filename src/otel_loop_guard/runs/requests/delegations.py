@@ -34,7 +34,9 @@ def as_delegation(run: TracedRun, owner: Node) -> Delegation:
         hint = last.node.hint if last else hint
     agent = (type(fact) is not AgentSpan and clean_name(fact.graph_node)) or run.info.agent or UNNAMED
     source = Source(owner.trace_id, owner.span_id, owner.start, owner.end, work.seconds, calls=work.calls)
-    source.excerpt, source.model_calls = last.node.excerpt if last else None, work.model_calls
+    source.model_calls = work.model_calls
+    if last is not None and not run.handed_off:  # Otherwise the excerpt is a handoff's arguments, and no result.
+        source.excerpt = last.node.excerpt
     if (claims := run.shared.ledger.claims) is not None:
         source.enforced = claims.take_round(HANDOFF + agent, owner, run.info)
     return Delegation(agent, run.task, work, source, run.handed_off, hint, run.request_source)
