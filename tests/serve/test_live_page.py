@@ -119,11 +119,11 @@ def test_an_empty_page_tells_silence_refusal_and_waiting_apart(processes, page):
     post(server, protobuf(run(1, STUCK)))
     for _ in range(2):
         ask(server.http, "POST", "/<i>traces", b"", PROTOBUF)
-    wait_for(page, "#reception b", "0 records received, 0 waiting, 0 left out; 3 requests refused")
+    wait_for(page, "#reception b", "0 records received, 0 waiting, 0 left out; 3 exports refused")
     assert page.each("h1") == ["What was sent has been refused"]
     wrong_path, wrong_token = page.each("#reception li.unsure")
-    assert wrong_path.startswith("Refused 2 requests: nothing is served at /<i>traces")
-    assert wrong_token == "Refused 1 request: a valid bearer token is needed"
+    assert wrong_path.startswith("Refused 2 exports: nothing is served at /<i>traces")
+    assert wrong_token == "Refused 1 export: a valid bearer token is needed"
 
     bearer = {"Authorization": "Bearer let-me-in"}
     post(server, protobuf(run(1, STUCK)), PROTOBUF | bearer)

@@ -87,7 +87,7 @@ class Reception:
     left_out: dict[str, int]
     """This counts the records that could not be read, by cause."""
     refused: dict[str, int]
-    """This counts whole requests, by cause. Their records were never read, and so cannot be counted."""
+    """This counts whole exports, by cause. Their records were never read, and so cannot be counted."""
 
 
 @dataclass

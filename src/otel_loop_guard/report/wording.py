@@ -116,7 +116,7 @@ def looped(report: Report) -> tuple[int, int]:
 def length(loop: FoundLoop) -> str:
     """A loop's reason tells only of the steps up to the one at which it was flagged."""
     unit = {"tool": "call", "request": "request"}.get(loop.level, "round")
-    return f"In all, the loop took {count(loop.calls, unit)}."
+    return f"The loop took {count(loop.calls, unit)} in all."
 
 
 def content(loop: FoundLoop) -> dict[str, str]:
