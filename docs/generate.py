@@ -156,12 +156,14 @@ the end of the minute says how many were left out. With `include_content`, the l
 200 characters of the error. For a message in chat, see [notifications](notifications.md).
 
 The logger also warns once for each service whose content is absent, hidden, cut off or binary, or whose model's calls
-or agents' answers are not recorded, and gives the remedy.
+or agents' answers are not recorded, and gives the remedy. Its other lines are the
+[signs of life](in-process.md#is-it-working).
 
 ## On the trace
 
 In the process, the span that tripped a loop gets the attribute `loop_guard.code` and the span event
 `loop_guard.decision`. Before SDK 1.46 an ending span cannot be written to, so its nearest open ancestor gets them.
+A Langfuse span also gets [a level and a status message](backends.md#show-verdicts-in-your-backend).
 """
 
 

@@ -12,9 +12,11 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from otel_loop_guard.config import Settings, stripping_despite_errors
 from otel_loop_guard.live.patching import AfterEachCall
 from otel_loop_guard.live.sampling import UnsampledRecording
+from otel_loop_guard.live.set_up import set_up
 from otel_loop_guard.live.stripping import CannotStrip, Stripper
 from otel_loop_guard.live.view import processors_in, processors_of
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
+from otel_loop_guard.telemetry import signs_of_life
 from otel_loop_guard.telemetry.log import logger
 
 _LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
@@ -73,6 +75,7 @@ def _install(arguments: dict[str, Any]) -> None:
 
 
 def _install_for_the_loader() -> None:
+    signs_of_life.print_if_not_logged()
     try:
         _install({})
     except Exception as error:
@@ -141,6 +144,7 @@ class _Installation:
                     if self._unsampled is not None:
                         self._unsampled.cover(provider, tracer)
                     self._add_processor(provider)
+            set_up.check_sampler(provider.sampler)
         except Exception as error:
             self._processor._reporter.fault("internal", error)
 

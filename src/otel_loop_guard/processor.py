@@ -10,14 +10,15 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from otel_loop_guard.config import Options, Settings
+from otel_loop_guard.config import DEFAULTS, Options, Settings
 from otel_loop_guard.dialects.facts import Call, ModelReply
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.live.marking import ENDING_SPANS_ARE_WRITABLE, mark_trace
 from otel_loop_guard.live.open_spans import LiveNode, OpenSpans
 from otel_loop_guard.live.safe_names import SafeNameReader, SafeNameSpans
+from otel_loop_guard.live.set_up import set_up
 from otel_loop_guard.live.stripping import Stripper, unstripped
-from otel_loop_guard.live.view import key_of, record_of
+from otel_loop_guard.live.view import key_of, record_of, sampler_of
 from otel_loop_guard.runs.calls.claims import Claim, Claims
 from otel_loop_guard.runs.calls.ledger import MCP_PREFIX
 from otel_loop_guard.runs.events import Evicted, Listener, RecordSeen
@@ -26,8 +27,10 @@ from otel_loop_guard.runs.threads.traced_run import TracedRun
 from otel_loop_guard.runs.tracker import STEPS, Tracker
 from otel_loop_guard.runs.upkeep import expiry
 from otel_loop_guard.runs.upkeep.lock import RunLock
+from otel_loop_guard.telemetry import signs_of_life
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.finalisers import in_finaliser
+from otel_loop_guard.telemetry.instruments import VERSION
 from otel_loop_guard.telemetry.reporter import Notice, Reporter, delivering
 
 watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.WeakValueDictionary()
@@ -62,6 +65,9 @@ class LoopGuardSpanProcessor(SpanProcessor):
         self._reporter.start_at_zero()
         expiry.register(self)
         watching[id(self)] = self
+        if self._listener is None:
+            signs_of_life.say(_start_line(self._settings))
+            set_up.check_frameworks_later()
 
     def _start_afresh(self) -> None:
         settings, reporter = self._settings, self._reporter
@@ -129,8 +135,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
                     self._reporter.on_event(RecordSeen(record.resource.service, "ignored"))
                 else:
                     if not (self._swept or in_finaliser()):
-                        self._swept = True
-                        expiry.start()
+                        self._at_first_step(own)
                     own.ended = True
                     model_start = own.open_model_start() if type(fact) is Call else None
                     notices += self._lock.do(tracker.add, node, monotonic(), model_start) or ()
@@ -140,6 +145,13 @@ class LoopGuardSpanProcessor(SpanProcessor):
                     notices += self._lock.do(tracker.finish, node, monotonic()) or ()
         if notices:
             self._reporter.deliver(notices, partial(mark_trace, own, span))
+
+    def _at_first_step(self, own: LiveNode) -> None:
+        self._swept = True
+        set_up.saw_step()
+        expiry.start()
+        if self._listener is None:
+            self._reporter.deliver([partial(set_up.check_sampler, sampler_of(own.span()))])
 
     def _has(self, span: Span) -> bool:
         return key_of(span) in self._spans.nodes
@@ -180,6 +192,12 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def _end_runs(self) -> None:
         self._reporter.deliver(self._lock.do(self._tracker.table.end_all) or ())
+
+
+def _start_line(settings: Settings) -> str:
+    """It names the options that are set, and leaves out their values, which may be secrets."""
+    names = sorted(name for name, value in settings.options.items() if value != DEFAULTS.get(name))
+    return f"otel-loop-guard {VERSION} is watching for loops. Options set: {', '.join(names) or 'none'}."
 
 
 class SilentProcessor(LoopGuardSpanProcessor):

@@ -247,3 +247,10 @@ def test_the_hint_to_record_content_says_where_it_goes(caplog):
     with caplog.at_level(logging.WARNING), rig.agent():
         rig.turns(2, args=None, result=None)
     assert re.search("To record them.*your backend.*OTEL_LOOP_GUARD_STRIP_CONTENT=true.*private.yaml", caplog.text)
+
+
+@pytest.mark.parametrize("message", ["search gave the same result.", "No orders for ann@example.com"])
+def test_langfuses_status_message_is_kept_only_if_the_guard_wrote_it(message):
+    rig, key, reason = Rig(strip_content=True), "langfuse.observation.status_message", "search gave the same result."
+    rig.tracer.start_span("search", attributes={key: message, "loop_guard.reason": reason}).end()
+    assert rig.spans()[0].attributes.get(key) == (reason if message == reason else None)

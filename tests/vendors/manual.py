@@ -15,10 +15,15 @@ from tests.support.process import ROOT
 DAY = 24 * 3600 * 10**9
 
 
+def block(language, title):
+    page = (ROOT / "docs" / "backends.md").read_text("utf-8")
+    [text] = re.findall(rf'^```{language} title="{title}"\n(.*?)^```', page, re.DOTALL | re.MULTILINE)
+    return text
+
+
 def run(title, folder, **variables):
     """Gives what the command prints. Programs in `folder` come before those of this environment."""
-    page = (ROOT / "docs" / "backends.md").read_text("utf-8")
-    [command] = re.findall(rf'^```sh title="{title}"\n(.*?)^```', page, re.DOTALL | re.MULTILINE)
+    command = block("sh", title)
     path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | variables | {"PATH": path}
     done = subprocess.run(

@@ -9,6 +9,7 @@ import pytest
 
 from tests.dialects.recordings import FOLDER, audit
 from tests.fleet.processes import Processes, eventually, free_address
+from tests.support.process import program
 from tests.support.traces import protobuf
 from tests.vendors import manual
 
@@ -89,3 +90,34 @@ def test_the_dataframe(server, expected, tmp_path, form):
     (tmp_path / "spans").write_text(written, "utf-8")
     report = audit(tmp_path / "spans")
     assert (manual.findings(report), report["warnings"]) == (expected, [])
+
+
+def test_the_manuals_recipe_annotates_the_span_that_trips_a_loop(server):
+    from phoenix.client import Client
+
+    agent = """
+from tests.support.rig import Script
+
+script = Script(provider.get_tracer("shop"))
+with script.agent():
+    spans = script.turns(5)
+background.shutdown()  # The annotations reach Phoenix before their spans do.
+print(*(f"{span.get_span_context().span_id:016x}" for span in spans))
+"""
+    recipe = manual.block("python", "annotate-phoenix")
+    printed = program(recipe + agent, PHOENIX_COLLECTOR_ENDPOINT=server, OTEL_BSP_SCHEDULE_DELAY="600000").stdout
+    span_ids = printed.splitlines()[-1].split()
+
+    def is_annotated():
+        with urlopen(f"{server}/v1/projects") as answer:
+            assert "shop" in [project["name"] for project in json.load(answer)["data"]]
+        spans = Client(base_url=server).spans
+        assert len(spans.get_spans(project_identifier="shop")) == 11
+        found = spans.get_span_annotations(span_ids=span_ids, project_identifier="shop")
+        results = {each["span_id"]: each["result"] for each in found if each["name"] == "loop_guard"}
+        assert span_ids[2] in results
+        assert results.keys().isdisjoint(span_ids[:2])
+        assert results[span_ids[2]]["label"] == "STAGNANT_RESULT"
+        assert results[span_ids[2]]["explanation"].startswith("search gave the same result")
+
+    eventually(is_annotated)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.frameworks.launch import launch
 from tests.privacy.samples import SECRETS, secrets_in
-from tests.support.receiver import Receiver
+from tests.support.receiver import Receiver, attributes
 
 
 @pytest.mark.parametrize("vendor", ["phoenix", "logfire", "langfuse"])
@@ -39,3 +39,24 @@ def test_under_strip_content_no_secret_reaches_the_vendors_exporter(vendor):
     whole, stripped = run("false"), run("true")
     assert (secrets_in(whole), secrets_in(stripped)) == (set(SECRETS), set())
     assert len(stripped.spans()) == len(whole.spans()) >= (20 if vendor == "logfire" else 10)
+
+
+@pytest.mark.parametrize("strip", ["false", "true"])
+def test_langfuse_is_sent_a_level_and_a_message_for_a_loop(strip):
+    pytest.importorskip("langfuse", reason="langfuse is not installed; see tests/vendors/requirements.txt")
+    with Receiver() as receiver:
+        variables = {"OTEL_TRACES_EXPORTER": "none", "OTEL_LOOP_GUARD_STRIP_CONTENT": strip}
+        launch("tests.vendors.stuck_in_langfuse", receiver=receiver, **variables)
+    [marked] = [found for span in receiver.spans() if "langfuse.observation.level" in (found := attributes(span))]
+    assert (marked["langfuse.observation.level"], marked["loop_guard.code"]) == ("WARNING", "STAGNANT_RESULT")
+    assert marked["langfuse.observation.status_message"] == (
+        "search gave the same result for the same arguments 3 times running (calls 1-3)."
+    )
+
+
+def test_logfire_exports_a_runs_evaluation():
+    pytest.importorskip("logfire", reason="logfire is not installed; see tests/vendors/requirements.txt")
+    with Receiver() as receiver:
+        launch("tests.vendors.program", "logfire", receiver=receiver, OTEL_LOOP_GUARD_EVALUATIONS="true")
+    [event] = receiver.events("gen_ai.evaluation.result")
+    assert attributes(event)["gen_ai.evaluation.score.label"] == "fail"

@@ -17,6 +17,7 @@ from otel_loop_guard.enforce.modes import Mode
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.guard.loop_guard import check_callback
 from otel_loop_guard.live.marking import mark
+from otel_loop_guard.live.set_up import set_up
 from otel_loop_guard.live.stripping import Stripper
 from otel_loop_guard.processor import LoopGuardSpanProcessor, watching
 from otel_loop_guard.runs import events
@@ -136,6 +137,7 @@ class Enforcement:
         self.table.add(run, time.monotonic())
         if not self._swept:
             self._swept = True
+            set_up.saw_step()
             self.reporter.outbox.append(expiry.start)
 
     def on_event(self, event: events.RunEvent) -> None:

@@ -4,13 +4,16 @@ from typing import Any
 
 from opentelemetry.sdk.trace import Span
 from opentelemetry.sdk.version import __version__ as sdk_version
+from opentelemetry.trace import StatusCode
 
 from otel_loop_guard.guard.decision import Decision
 from otel_loop_guard.live.open_spans import LiveNode
-from otel_loop_guard.telemetry.catalog import CODE, DECISION_EVENT
+from otel_loop_guard.telemetry.catalog import CODE, DECISION_EVENT, REASON
 from otel_loop_guard.telemetry.events import decision_attributes
 
 ENDING_SPANS_ARE_WRITABLE = tuple(map(int, sdk_version.split(".")[:2])) >= (1, 46)
+LANGFUSE_MESSAGE = "langfuse.observation.status_message"
+_LANGFUSE_LEVEL = "langfuse.observation.level"
 
 
 def mark(span: Span, decision: Decision) -> bool:
@@ -18,7 +21,19 @@ def mark(span: Span, decision: Decision) -> bool:
     if (span.attributes or {}).get(CODE) != decision.code:
         span.set_attribute(CODE, decision.code.value)
         span.add_event(DECISION_EVENT.name, decision_attributes(decision))
+        if "langfuse.observation.type" in (span.attributes or {}):
+            _mark_for_langfuse(span, decision.reason or decision.code.value)
     return CODE in (span.attributes or {})
+
+
+def _mark_for_langfuse(span: Span, reason: str) -> None:
+    """Langfuse shows no span events, but shows a level and a message. An error, and a message of the user's, stay."""
+    attributes = span.attributes or {}
+    if span.status.status_code is StatusCode.ERROR or attributes.get(_LANGFUSE_LEVEL) == "ERROR":
+        return
+    span.set_attribute(_LANGFUSE_LEVEL, "WARNING")
+    if attributes.get(LANGFUSE_MESSAGE) in (None, attributes.get(REASON)):
+        span.set_attributes({LANGFUSE_MESSAGE: reason, REASON: reason})  # The second tells whose message it is.
 
 
 def mark_trace(node: LiveNode, ending: Any, decision: Decision) -> None:

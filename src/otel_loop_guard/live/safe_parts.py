@@ -7,6 +7,8 @@ from typing import Any
 
 from otel_loop_guard.dialects import privacy
 from otel_loop_guard.dialects.record import Attributes
+from otel_loop_guard.live.marking import LANGFUSE_MESSAGE
+from otel_loop_guard.telemetry.catalog import REASON
 
 _SUBJECT_KEYS = (*privacy.NAME_KEYS.split(), *privacy.STEP_KEYS.split())
 _OPERATION_KEYS = privacy.OPERATION_KEYS.split()
@@ -37,7 +39,11 @@ class SafeParts:
         )
 
     def attributes(self, attributes: Attributes | None) -> dict[str, Any]:
-        return {key: value for key, value in (attributes or {}).items() if self._is_safe(key, value)}
+        kept = {key: value for key, value in (attributes or {}).items() if self._is_safe(key, value)}
+        # Langfuse's status message may quote an error, unless it is the one that the guard wrote.
+        if attributes and REASON in kept and attributes.get(LANGFUSE_MESSAGE) == kept[REASON]:
+            kept[LANGFUSE_MESSAGE] = kept[REASON]
+        return kept
 
     def span_name(self, name: str, attributes: Attributes, kept: Attributes) -> str:
         """A name that may quote content gives way to the span's operation."""

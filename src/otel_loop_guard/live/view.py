@@ -81,6 +81,10 @@ def processors_in(container: Any) -> tuple[Any, ...] | None:
     return getattr(container, "_span_processors", None)
 
 
+def sampler_of(span: Any) -> Any:
+    return getattr(span, "_sampler", None)
+
+
 def tracers_of(provider: Any) -> list[Any]:
     """Later SDKs keep a provider's tracers. Under earlier ones they are out of reach."""
     return list(getattr(provider, "_tracers", {}).values())

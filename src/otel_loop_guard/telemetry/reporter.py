@@ -16,7 +16,7 @@ from otel_loop_guard.runs import events
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.upkeep.table import RunTable
-from otel_loop_guard.telemetry import prices, private
+from otel_loop_guard.telemetry import prices, private, signs_of_life
 from otel_loop_guard.telemetry.blindness import Blindness
 from otel_loop_guard.telemetry.delivery import Notice, Sender, delivering
 from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of, event_attributes
@@ -29,6 +29,7 @@ __all__ = ["Notice", "Reporter", "delivering"]
 
 _OK = Code.OK.value
 _LONGEST_QUOTE = 200
+_MOST_SERVICES_LOGGED = 100
 _OVERFLOW_WARNING = (
     'The metric %s is near its cap of %d series, so further names are counted under "_other". '
     "To keep them apart, raise max_series."
@@ -71,6 +72,7 @@ class Reporter(Sender):
         self.reconfigure(settings)
         self._loop_log = LimitedLog(20, "loops")
         self._blindness = Blindness()
+        self._services_seen: set[str] = set()
 
     def reconfigure(self, settings: ReporterSettings) -> None:
         """Takes new settings into use. Counts and open runs stay as they are."""
@@ -207,9 +209,14 @@ class Reporter(Sender):
 
     def _new_tool(self, labels: tuple[str, str, str, str]) -> Any:
         """Starts the tool's other series at zero, and gives the labels under which its calls count."""
+        service, agent, tool, _ = labels
+        if service not in self._services_seen and len(self._services_seen) < _MOST_SERVICES_LOGGED:
+            self._services_seen.add(service)
+            line = f"otel-loop-guard has seen the first tool call of {service}: {tool}, by the agent {agent}."
+            self.outbox.append(partial(signs_of_life.say, line))
         if (admitted := self.instruments.tool_calls.admit(labels)) == labels:
-            self.instruments.start_tool(*labels[:3])
-            self.outbox.append(partial(self.instruments.start_loops, *labels[:3]))
+            self.instruments.start_tool(service, agent, tool)
+            self.outbox.append(partial(self.instruments.start_loops, service, agent, tool))
         self._warn_of_overflow()
         return admitted
 
