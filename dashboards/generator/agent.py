@@ -33,6 +33,7 @@ def dashboard() -> Dashboard:
         .with_row(Row("Where"))
         .with_panel(_loops())
         .with_panel(panels.worst(AGENTS, "Worst tools", q.TOOL))
+        .with_panel(panels.loops_across_requests(AGENTS))
         .with_row(Row("Which release"))
         .with_panel(panels.releases(SERVICES, "Releases", q.SERVICE, q.ENVIRONMENT, q.VERSION))
         .with_panel(panels.releases(SERVICES, "Models", q.MODEL))

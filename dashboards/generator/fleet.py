@@ -10,7 +10,7 @@ from .scope import GUARDS, SERVICES
 
 _PURPOSE = (
     "How much of the fleet's work goes round in circles, and where. Click a name in a table to see why. "
-    "If **Calls without content** is high, the other figures are too low."
+    "If **Calls without content** or **Unchecked runs** is high, the other figures are too low."
 )
 
 
@@ -37,6 +37,8 @@ def dashboard() -> Dashboard:
     board.with_panel(linked(services, q.SERVICE, title="Why is this service looping?", url=to_service))
     board.with_panel(linked(agents, q.AGENT, title="Why is this agent looping?", url=to_agent))
     board.with_panel(linked(tools, q.AGENT, title="Why is this agent looping?", url=to_agent))
+    requests = panels.loops_across_requests(SERVICES)
+    board.with_panel(linked(requests, q.AGENT, title="Why is this agent looping?", url=to_agent))
 
     board.with_row(Row("Which release"))
     releases = panels.releases(SERVICES, "Releases", q.SERVICE, q.ENVIRONMENT, q.VERSION)

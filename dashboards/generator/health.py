@@ -41,6 +41,7 @@ def dashboard() -> Dashboard:
         )
         .with_panel(_without_tool_calls())
         .with_panel(_least_covered())
+        .with_panel(_unchecked().span(24))
         .with_row(Row("What it loses"))
         .with_panel(
             graph(
@@ -86,4 +87,18 @@ def _least_covered() -> table.Panel:
         Column("Calls", lacking),
         Column("Of calls", f"{GUARDS.total(q.TOOL_CALLS, *labels)}\nand\n{lacking}"),
         Column("Share", f"{GUARDS.share(incomplete, q.TOOL_CALLS, *labels)} > 0", PERCENT),
+    ).no_value("None")
+
+
+def _unchecked() -> table.Panel:
+    labels = (q.SERVICE, q.AGENT)
+    unchecked = f"{GUARDS.total(q.UNCHECKED_RUNS, *labels)} > 0"
+    return ranking(
+        "Agents with unchecked runs",
+        f"The {WORST} with the most runs in which no call had its arguments recorded. No share of looping runs, and "
+        "no alert on one, counts those runs.",
+        labels,
+        Column("Unchecked runs", unchecked),
+        Column("Of runs", f"{GUARDS.total(q.RUNS, *labels)}\nand\n{unchecked}"),
+        Column("Share", f"{GUARDS.share(q.UNCHECKED_RUNS, q.RUNS, *labels)} > 0", PERCENT),
     ).no_value("None")

@@ -11,7 +11,8 @@ from .scope import STEP, Scope
 def looping_share(scope: Scope) -> stat.Panel:
     return percentage(
         "Runs that loop",
-        "Of the runs that called a tool and ended in this time range, the share that was not clean.",
+        "Of the runs that could be checked and ended in this time range, the share that looped. "
+        "A conversation whose requests repeat counts as one run.",
         scope.share(q.LOOPED_RUNS, q.CHECKED_RUNS),
         Column("Of runs", scope.total(q.CHECKED_RUNS)),
         tiers=settings.LOOPING_RUNS_TIERS,
@@ -46,7 +47,7 @@ def calls_without_content(scope: Scope) -> stat.Panel:
 
 
 def trend(scope: Scope) -> timeseries.Panel:
-    wholes = {"Calls per minute": scope.per_minute(q.TOOL_CALLS), "Runs per minute": scope.per_minute(q.RUNS)}
+    wholes = {"Calls per minute": scope.per_minute(q.TOOL_CALLS), "Runs per minute": scope.per_minute(q.CHECKED_RUNS)}
     panel = graph(
         "Stagnation and looping runs",
         "Calls count as they are wasted, but a run counts only when it ends, so stagnation rises first.",
@@ -88,11 +89,37 @@ def stuck_runs(scope: Scope) -> table.Panel:
     panel = ranking(
         "Stuck runs",
         f"The {WORST} oldest loops that have gone on for over a minute, at the end of this time range. "
-        "A trace opens in the data source chosen under Traces, if sampling has kept it.",
+        "A trace opens in the data source chosen under Traces, if sampling has kept it. "
+        "Where the tool has the agent's own name, whole requests repeat.",
         labels,
         Column("Looping for", q.aggregate("max", going, *labels), "s"),
     ).no_value("No run is stuck")
     return linked(panel, q.TRACE_ID, title="Open the trace", url=links.trace_by_id()).span(24).height(6)
+
+
+def loops_across_requests(scope: Scope) -> table.Panel:
+    """No metric has a label for the level. Such a loop is known by having its agent's name in place of a tool's."""
+    labels = (q.SERVICE, q.AGENT)
+
+    def of_requests(counter: q.Series) -> str:
+        by_tool = scope.total(counter, *labels, q.TOOL)
+        agent_as_tool = f'label_replace({scope.total(counter, *labels)}, "{q.TOOL}", "$1", "{q.AGENT}", "(.*)")'
+        return q.aggregate("sum", f"{by_tool} > 0\nand\n{agent_as_tool}", *labels)
+
+    loops, wasted = of_requests(q.LOOPS), of_requests(q.WASTED_CALLS)
+    return (
+        ranking(
+            "Loops across requests",
+            "Agents that are given the same request again and again, as by a queue's retries or another bot. Each run "
+            "looks clean by itself. A loop on a tool or a team member with the agent's own name is counted here too.",
+            labels,
+            Column("Loops", f"{loops}\nor\n0 * {wasted}"),
+            Column("Wasted calls", f"{wasted}\nor\n0 * {loops}"),
+        )
+        .no_value("No request repeats")
+        .span(24)
+        .height(6)
+    )
 
 
 def releases(scope: Scope, title: str, *labels: str) -> table.Panel:
@@ -120,17 +147,27 @@ def endings(scope: Scope) -> list[stat.Panel | timeseries.Panel]:
         )
         .span(4)
         .height(8),
+        percentage(
+            "Unchecked runs",
+            "The share of ended runs in which no call had its arguments recorded. They are left out of Runs that loop, "
+            "Releases and Models.",
+            f"{scope.share(q.UNCHECKED_RUNS, q.RUNS)}\nor\n0 * ({scope.total(q.RUNS)} > 0)",
+            Column("Of runs", scope.total(q.RUNS)),
+            tiers={"warning": settings.BLIND_SHARE_WITHOUT_CONTENT},
+        )
+        .span(4)
+        .height(8),
         graph(
             "Runs per minute, by outcome",
             "Clean: never looped. Unchecked: no call had its arguments recorded. Recovered: looped, then made "
             "progress. Stuck: ended in a loop. Halted: was stopped.",
             {legend(q.OUTCOME): scope.per_minute(q.RUNS, q.OUTCOME)},
-        ).span(10),
+        ).span(8),
         graph(
             "Enforcements per minute, by action",
             "Warnings, blocked calls and halted runs. Empty unless an application uses an enforcer.",
             {legend(q.ACTION): scope.per_minute(q.ENFORCEMENTS, q.ACTION)},
         )
         .no_value("No enforcement")
-        .span(10),
+        .span(8),
     ]

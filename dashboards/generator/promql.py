@@ -63,6 +63,7 @@ ERRORS = Series("loop_guard_errors_total")
 
 CHECKED_RUNS = RUNS.where(CHECKED)
 """A run that could not be judged would only thin out the share of those that loop."""
+UNCHECKED_RUNS = RUNS.where(f'{OUTCOME}="unchecked"')
 LOOPED_RUNS = RUNS.where(LOOPED)
 CALLS_WITHOUT_CONTENT = TOOL_CALLS.where(f'{CONTENT}="none"')
 

@@ -79,6 +79,7 @@ FLEET = {
         {("buyer", "search", "shop"): 51, (TRIAGE, "refund", DESK): 12},
         {("buyer", "search", "shop"): 40 / 51, (TRIAGE, "refund", DESK): 9 / 12},
     ],
+    "Loops across requests": [{}, {}],
     "Releases": [
         {("prod", "shop", "1.0"): shop, ("prod", DESK, "2.0"): desk}
         for shop, desk in [(10, 3), (20, 5), (1 / 2, 3 / 5)]
@@ -96,6 +97,7 @@ FLEET = {
     ],
     "Models with no price": [1],
     "Recovery": [4 / 13, 13],
+    "Unchecked runs": [4 / 29, 29],
     "Runs per minute, by outcome": [per_minute(clean=12, unchecked=4, recovered=4, stuck=9)],
     "Enforcements per minute, by action": [{}],
 }
@@ -111,6 +113,7 @@ BUYER = {
     "Stuck runs": ANY,
     "Loops by tool and code": [{("search", "STAGNANT_RESULT", "shop", "shop"): 11}],
     "Worst tools": [{"search": 40}, {"search": 51}, {"search": 40 / 51}],
+    "Loops across requests": [{}, {}],
     "Releases": [{("prod", "shop", "1.0"): value} for value in (10, 20, 1 / 2)],
     "Models": [{PRICED_MODEL: value} for value in (10, 20, 1 / 2)],
     "Loops": [11],
@@ -122,6 +125,7 @@ BUYER = {
     "Waste by model": [{("buyer", PRICED_MODEL, "shop"): 40 * each} for each in (MODEL_SECONDS, DOLLARS_A_TURN)],
     "Models with no price": [{}],
     "Recovery": [4 / 10, 10],
+    "Unchecked runs": [0, 20],
     "Runs per minute, by outcome": [per_minute(clean=10, recovered=4, stuck=6)],
     "Enforcements per minute, by action": [{}],
 }
@@ -143,6 +147,7 @@ HEALTH = {
     "Tool calls per minute, by content": [per_minute(full=115, none=12)],
     "Services with no tool calls": [{}, {}],
     "Agents with missing content": [{(PRIVATE, DESK): 12}, {(PRIVATE, DESK): 12}, {(PRIVATE, DESK): 1}],
+    "Agents with unchecked runs": [{(PRIVATE, DESK): 4}, {(PRIVATE, DESK): 4}, {(PRIVATE, DESK): 1}],
     "Evictions per minute, by kind": [{}],
     "Errors per minute, by kind": [{}],
 }
@@ -284,6 +289,21 @@ def test_a_service_with_no_tool_calls_is_listed(processes):
     for application in (shop, chat, web):
         application.flush()
     expect(fleet, "health", {"Services with no tool calls": [{"chat": 2}, {"chat": 2, "web": 1}]})
+
+
+def test_a_job_that_is_retried_is_listed_and_a_loop_within_a_run_is_not(processes):
+    fleet = deploy(processes, "in process")
+    shop = fleet.application("shop")
+    shop.run("refunder", STUCK)
+    for _ in range(7):
+        root = shop.begin("refunder")
+        root.set_attribute("gen_ai.conversation.id", "job-7")
+        shop.call(root, FAILING[:1])
+        shop.end(root)
+    shop.flush()
+    retried = [{("refunder", "shop"): 1}, {("refunder", "shop"): 6}]
+    for board in ("fleet", "agent"):
+        expect(fleet, board, {"Loops": [2], "Loops across requests": retried})
 
 
 def test_evictions_and_errors_in_serve(processes):
