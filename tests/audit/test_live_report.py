@@ -3,16 +3,16 @@
 import gc
 
 from otel_loop_guard.config import Settings
-from otel_loop_guard.report import strip, wording
+from otel_loop_guard.report import html, strip, wording
 from otel_loop_guard.report.collector import Collector
 from otel_loop_guard.report.run_notes import RunNotes
 from otel_loop_guard.runs.tracker import Tracker
-from tests.support.traces import STUCK, Call, run, trace_id
+from tests.support.traces import FAILING, SECRET, STUCK, Call, run, trace_id
 
 
-def collect(traces, most_runs, ended):
+def collect(traces, most_runs, ended, **options):
     """Judges the steps of each trace, and ends the first `ended` runs."""
-    settings, collector = Settings({}), Collector(most_runs=most_runs)
+    settings, collector = Settings(options), Collector(most_runs=most_runs)
     tracker = Tracker(settings, collector.on_event)
     for number, spans in enumerate(traces):
         *steps, root = (node for span in spans for node in tracker.read(span))
@@ -61,3 +61,12 @@ def test_cheap_runs_push_out_neither_the_costliest_that_has_ended_nor_the_costli
     collector, _ = collect(traces, most_runs=4, ended=21)
     listed = [found.trace_id for found in collector.report().findings.runs]
     assert listed == list(map(trace_id, [30, 21, 22, 23, 20, 19, 18, 17, 1, 0]))
+
+
+def test_content_is_forgotten_in_the_costliest_runs_too():
+    traces = [priced(run(n, FAILING), cost) for n, cost in enumerate([9.0, 0.1, 0.1])]
+    collector, _ = collect(traces, most_runs=1, ended=3, include_content=True)
+    assert SECRET.encode() in html.render(collector.report())
+    collector.forget_content()
+    assert len(collector.report().findings.runs) == 2
+    assert SECRET.encode() not in html.render(collector.report())

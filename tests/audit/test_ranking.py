@@ -1,5 +1,6 @@
 """What a report calls the worst, what its shares are of, and which content it quotes."""
 
+import json
 import re
 
 import pytest
@@ -75,6 +76,16 @@ def test_a_cycle_quotes_the_call_that_fails(audit):
     edit = Call("edit", {"line": "a - b"}, "Success. Updated the following files")
     for calls in ([test, edit] * 5, [edit, test] * 5):
         assert re.search("Result +AssertionError", audit(otlp_lines([run(1, calls)]), "--include-content").out)
+
+
+def test_a_handoffs_arguments_are_not_quoted_as_a_result(audit):
+    spans = ping_pong(1)
+    handoff = {"type": "tool_call", "name": "transfer_to_agent", "arguments": {"agent_name": "the other"}}
+    for span in spans:
+        if "gen_ai.output.messages" in span.attributes:
+            span.attributes["gen_ai.output.messages"] = json.dumps([{"role": "assistant", "parts": [handoff]}])
+    [found] = audit(request(spans), "--format", "json", "--include-content").json["runs"]
+    assert [(loop["level"], loop.get("result")) for loop in found["loops"]] == [("agent", None)]
 
 
 @pytest.mark.parametrize("marker", Unknown)

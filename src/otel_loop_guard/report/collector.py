@@ -122,6 +122,9 @@ class Collector:
     def _round_judged(self, event: events.RoundJudged) -> None:
         notes = self._notes_of(event.run)
         notes.rounds.add(event.step, event.source)
+        if event.step.level == "request" and event.source.trace_id and not event.source.calls:
+            # A request with no tool call has not been counted yet, unless it was a team's.
+            self._traces.find(notes.release, event.source.trace_id)
         notes.release.rounds += event.step.result is not None and event.step.level != "request"
         self._note_time(event.source)
 
@@ -138,12 +141,9 @@ class Collector:
             del notes.loops[list(notes.loops)[1]]
 
     def _wasted(self, event: events.Wasted) -> None:
-        notes, source = self._notes_of(event.run), event.source
-        notes.waste(event.loop, event.tool, source)
+        notes = self._notes_of(event.run)
+        notes.waste(event.loop, event.tool, event.source)
         if event.loop.decision.level == "request":
-            # A request with no tool call has not been counted yet, unless it was a team's.
-            if not source.calls:
-                self._traces.find(notes.release, source.trace_id)
             notes.release.looping_requests = min(notes.release.looping_requests + 1, notes.release.requests)
 
     def _run_ended(self, run: Run) -> None:

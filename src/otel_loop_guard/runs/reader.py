@@ -144,7 +144,9 @@ class RecordReader:
         node.fact = node.fact.without_content()
         policy = self._settings.policy_for(node.resource.service, None)
         node.step = words_step(policy, clean_name(model) or "model", "{}", words, record.cut_at)
-        if self._settings.include_content:
+        # The words of a handoff, or of a model that asks for one, are its arguments and not a result.
+        fact = node.fact
+        if self._settings.include_content and isinstance(fact, ModelReply | Message) and not fact.output.asked:
             node.excerpt = Excerpt(None, excerpt(words))
 
 
