@@ -3,11 +3,12 @@
 import argparse
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from otel_loop_guard import config
 from otel_loop_guard.audit import command as audit
@@ -53,12 +54,18 @@ def _fewer_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+class _TopParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message quotes what came after a misspelt or misplaced flag, which may be the webhook's secret URL."""
+        super().error(re.sub(r"\w+://\S+", "URL", message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _TopParser(
         prog="otel-loop-guard", description="Finds AI agents that are going round in circles.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=VERSION)
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, parser_class=argparse.ArgumentParser)
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False)
         module.add_arguments(command)

@@ -269,3 +269,18 @@ print([span.to_json() for span in rig.spans()], rig.metrics())
     assert endpoint.tools() == ["search"]
     assert "/ordinary" in recorded
     assert TOKEN not in recorded
+
+
+def test_the_thread_imports_nothing_since_a_fork_would_leave_the_child_with_half_a_module(endpoint):
+    source = """
+import threading
+
+def note(event, arguments):
+    if event == "import" and threading.current_thread() is not threading.main_thread():
+        print(arguments[0])
+
+sys.addaudithook(note)
+loop(Rig())
+"""
+    assert program(PROGRAM + source, OTEL_LOOP_GUARD_WEBHOOK_URL=endpoint.url).stdout == ""
+    assert endpoint.tools() == ["search"]

@@ -1,5 +1,8 @@
 """`serve` posts its loops, and keeps the URL out of its log and its pages."""
 
+import pytest
+
+from otel_loop_guard.cli import main
 from tests.fleet.collector import start_serve
 from tests.serve.client import ask, post
 from tests.support.rig import wait_until
@@ -28,3 +31,12 @@ def test_it_posts_takes_a_new_url_and_posts_its_counts_when_it_stops(processes, 
         assert server.process.wait(60) == 0
     assert (first.tools(), second.tools(), second.counts()) == (["search"], ["fetch"], [1])
     assert TOKEN not in server.log.read_text() + shown.decode()
+
+
+@pytest.mark.parametrize("line", ["serve --webhook {}", "--webhook-url {} serve", "serve --webhook-url x{}"])
+def test_a_wrong_command_line_is_refused_without_quoting_the_url(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.format(f"https://hooks.test/{TOKEN}").split())
+    printed = capsys.readouterr().err
+    assert "error:" in printed
+    assert TOKEN not in printed

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from otel_loop_guard.telemetry.webhook import folding
 from otel_loop_guard.telemetry.webhook.messages import Message, cause_of
+from otel_loop_guard.telemetry.webhook.posting import post
 
 FLUSH_SECONDS = 3.0
 MOST_WAITING = 100
@@ -80,9 +81,6 @@ class Channel:
                 self.on_loss("no thread could be started")
 
     def _work(self, wake: threading.Event) -> None:
-        # Importing the HTTP client takes time, which neither the application's start nor its threads should pay.
-        from otel_loop_guard.telemetry.webhook.posting import post
-
         period_end = time.monotonic() + folding.PERIOD_SECONDS
         while True:
             wake.clear()

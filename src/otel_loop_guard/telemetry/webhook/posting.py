@@ -1,9 +1,13 @@
 """Posts one message, and keeps the URL secret.
 
 urllib3 and requests could do the retries, but they write the URL's path to the log, and the path is the secret.
+
+All that a request needs is imported here, the codec for host names too. If the process forked while the posting thread
+was importing a module, the child's thread would wait for that module for ever.
 """
 
 import base64
+import encodings.idna  # noqa: F401
 import json
 import time
 import urllib.request
