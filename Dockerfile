@@ -6,6 +6,7 @@ COPY src src
 RUN python -m venv /opt/loop-guard && /opt/loop-guard/bin/pip install --no-cache-dir ".[serve]"
 
 FROM python:3.13-slim
+LABEL org.opencontainers.image.version=0.2.0
 COPY --from=build /opt/loop-guard /opt/loop-guard
 ENV PATH=/opt/loop-guard/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001:10001

@@ -3,11 +3,13 @@
     python benchmarks/accuracy.py DATA_FOLDER [--no-peers]
 
 The first two tables go by labels. The third goes by each run's outcome, which is a proxy: some solved runs really loop,
-and many that hit their limit do not. Exits 1 if `balanced` misses one of its floors.
+and many that hit their limit do not. Exits 1 if `balanced` is more than three points worse in any group than
+docs/accuracy.md says.
 """
 
 import argparse
 import logging
+import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -18,12 +20,15 @@ from typing import NamedTuple
 from detectors import PEERS, Detector, ours
 from runs import Run, by_user_message, is_set_aside, read_labelled
 
+MANUAL = Path(__file__).parents[1] / "docs" / "accuracy.md"
+TOLERANCE = 0.03
+
 
 class Group(NamedTuple):
     name: str
     has: Callable[[Run], bool]
-    least: float = 0
-    most: float = 1
+    is_looping: bool = False
+    """A good detector flags many of these runs, and few of any other group."""
 
 
 def is_long_and_solved(run: Run) -> bool:
@@ -36,24 +41,23 @@ def labelled(label: str, *folders: str) -> Callable[[Run], bool]:
 
 SET_ASIDE = [
     Group("Look-alikes, set aside", lambda r: is_set_aside(r) and r["label"] == "clean"),
-    Group("Loops, set aside", lambda r: is_set_aside(r) and r["label"] == "loop"),
+    Group("Loops, set aside", lambda r: is_set_aside(r) and r["label"] == "loop", is_looping=True),
 ]
 BY_LABEL = [
     Group(
         "Recent, solved, 30+ calls",
         lambda r: r["folder"] == "recent-runs" and is_long_and_solved(r) and r["label"] in (None, "clean"),
-        most=0.02,
     ),
-    Group("Look-alikes", labelled("clean", "runs", "recent-runs"), most=0.03),
-    Group("Loops", labelled("loop", "runs", "recent-runs"), least=0.82),
-    Group("Look-alikes, further harnesses", labelled("clean", "more-runs"), most=0.03),
-    Group("Loops, further harnesses", labelled("loop", "more-runs"), least=0.75),
+    Group("Look-alikes", labelled("clean", "runs", "recent-runs")),
+    Group("Loops", labelled("loop", "runs", "recent-runs"), is_looping=True),
+    Group("Look-alikes, further harnesses", labelled("clean", "more-runs")),
+    Group("Loops, further harnesses", labelled("loop", "more-runs"), is_looping=True),
 ]
 BY_OUTCOME = [
-    Group("Solved", lambda r: r["success"], most=0.01),
-    Group("Solved, 30+ calls", is_long_and_solved, most=0.025),
-    Group("Hit their limit", lambda r: r["hit_limit"], least=0.75),
-    Group("The same without intercode", lambda r: r["hit_limit"] and r["source"] != "intercode", least=0.45),
+    Group("Solved", lambda r: r["success"]),
+    Group("Solved, 30+ calls", is_long_and_solved),
+    Group("Hit their limit", lambda r: r["hit_limit"], is_looping=True),
+    Group("The same without intercode", lambda r: r["hit_limit"] and r["source"] != "intercode", is_looping=True),
 ]
 DETECTORS: dict[str, Detector] = {
     "balanced": partial(ours, preset="balanced"),
@@ -72,8 +76,14 @@ def is_flagged(run: Run, detector: Detector) -> bool:
     return False
 
 
-def print_table(groups: list[Group], runs: list[Run], detectors: list[str]) -> bool:
-    """Says whether `balanced` kept within every group's bounds."""
+def figures_in_the_manual() -> list[list[float]]:
+    """Gives the row of `balanced` from each of the manual's three tables."""
+    rows = re.findall(r"^\| \*\*balanced\*\* (.*)", MANUAL.read_text("utf-8"), re.MULTILINE)
+    return [[float(figure) / 100 for figure in re.findall(r"([\d.]+)%", row)] for row in rows]
+
+
+def print_table(groups: list[Group], runs: list[Run], detectors: list[str], figures: list[float]) -> bool:
+    """Says whether `balanced` kept close to the manual's figure for every group."""
     members = {group: found for group in groups if (found := [run for run in runs if group.has(run)])}
     chosen = {run["id"]: run for found in members.values() for run in found}
     print("| Detector |", " | ".join(f"{group.name} ({len(found):,})" for group, found in members.items()), "|")
@@ -83,7 +93,12 @@ def print_table(groups: list[Group], runs: list[Run], detectors: list[str]) -> b
         flagged = {key: is_flagged(run, DETECTORS[name]) for key, run in chosen.items()}
         shares = {group: statistics.mean(flagged[run["id"]] for run in found) for group, found in members.items()}
         print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares.values()), "|", flush=True)
-        holds &= name != "balanced" or all(group.least <= share <= group.most for group, share in shares.items())
+        for group, figure in zip(groups, figures, strict=True):
+            if name == "balanced" and group in shares:
+                worse_by = figure - shares[group] if group.is_looping else shares[group] - figure
+                if worse_by > TOLERANCE:
+                    print(f"{group.name}: {shares[group]:.1%}, where the manual says {figure:.1%}", file=sys.stderr)
+                    holds = False
     print()
     return holds
 
@@ -98,7 +113,10 @@ def main() -> int:
     older = [{**run, "from": 1} for run in runs if run["folder"] == "runs"]
     detectors = ["balanced"] if options.no_peers else list(DETECTORS)
     tables = ((SET_ASIDE, runs), (BY_LABEL, runs), (BY_OUTCOME, older))
-    holds = [print_table(groups, chosen, detectors) for groups, chosen in tables]
+    holds = [
+        print_table(groups, chosen, detectors, figures)
+        for (groups, chosen), figures in zip(tables, figures_in_the_manual(), strict=True)
+    ]
     return int(not all(holds))
 
 

@@ -1,10 +1,15 @@
-"""Writes the manual's two references from the code. A test fails if they are out of date.
+"""Writes the manual's two references from the code, and copies the package's version to the chart and the image.
 
-python docs/generate.py
+    python docs/generate.py
+
+A test fails if any of them is out of date.
 """
 
 import json
+import re
+import tomllib
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +18,8 @@ from otel_loop_guard.dialects.mapped import AttributeNames
 from otel_loop_guard.guard import schema
 from otel_loop_guard.guard.options import PRESETS, Thresholds, ToolOptions
 from otel_loop_guard.telemetry import catalog, series
+
+ROOT = Path(__file__).parents[1]
 
 OPTIONS = """# Options
 
@@ -222,8 +229,25 @@ def telemetry() -> str:
     )
 
 
-PAGES = {"options.md": options, "telemetry.md": telemetry}
+def with_version(name: str) -> str:
+    """Gives the file with the version from pyproject.toml wherever it names ours."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    ours = r"(?m)(^version: |^appVersion: |image\.version=|/otel-loop-guard:)\d+\.\d+\.\d+"
+    return re.sub(ours, rf"\g<1>{version}", (ROOT / name).read_text("utf-8"))
+
+
+VERSIONED = (
+    "Dockerfile",
+    "collector-config/chart/Chart.yaml",
+    "collector-config/chart/values.yaml",
+    "docs/kubernetes.md",
+)
+FILES = {
+    "docs/options.md": options,
+    "docs/telemetry.md": telemetry,
+    **{name: partial(with_version, name) for name in VERSIONED},
+}
 
 if __name__ == "__main__":
-    for name, write in PAGES.items():
-        Path(__file__).with_name(name).write_text(write(), encoding="utf-8")
+    for name, write in FILES.items():
+        (ROOT / name).write_text(write(), encoding="utf-8")

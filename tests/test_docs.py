@@ -9,7 +9,7 @@ from otel_loop_guard.config import Settings
 from tests.enforce.stacks import need_framework
 from tests.support.process import ROOT, program
 
-PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 
 
 def blocks(language):
@@ -45,5 +45,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_references_are_up_to_date():
-    for name, write in runpy.run_path(str(ROOT / "docs" / "generate.py"))["PAGES"].items():
-        assert (ROOT / "docs" / name).read_text("utf-8") == write(), "run: python docs/generate.py"
+    for name, write in runpy.run_path(str(ROOT / "docs" / "generate.py"))["FILES"].items():
+        assert (ROOT / name).read_text("utf-8") == write(), "run: python docs/generate.py"

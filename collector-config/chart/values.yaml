@@ -1,4 +1,4 @@
-# The image that you built from the repository's Dockerfile, such as registry.example.com/otel-loop-guard:0.1.0.
+# The image that you built from the repository's Dockerfile, such as registry.example.com/otel-loop-guard:0.2.0.
 image: ""
 imagePullSecrets: []
 
