@@ -54,7 +54,7 @@ def metadata(text: Any) -> Metadata | None:
 
 def metadata_under(prefix: str, span: Record) -> Metadata | None:
     """Reads metadata that is written as one attribute for each field."""
-    values = [span.attributes.get(key) for key in _keys_under(prefix)]
+    values = list(map(span.attributes.get, _keys_under(prefix)))
     return Metadata(*[value and parse(value) for value in values]) if any(values) else None
 
 

@@ -39,7 +39,7 @@ def of(
             taken += in_cache
         elif total and given is not None and total > taken + given:  # Gemini's thoughts are only in the total.
             given = total - taken
-    cost = number(cost) or None
+    cost = (cost and number(cost)) or None
     if taken is None and given is None and cost is None:
         return None
     return Usage(taken, cached, given, cost, written or None)
@@ -56,6 +56,8 @@ def number(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
+    if type(value) is int:
+        return value if 0 <= value < _MOST_TOKENS else None
     return None if value is None or (found := number(value)) is None else int(found)
 
 

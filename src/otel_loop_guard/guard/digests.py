@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from xxhash import xxh3_64_intdigest as digest
@@ -109,22 +110,21 @@ def answered(
 def delegation(agent: str, task: ToolCall | None, parts: Sequence[ToolCall]) -> ToolCall:
     """One run of an agent as a step of its request. Its task is the attempt, and what it did and said the outcome."""
     key = None if task and task.key is None else hash((agent, task and task.key))
-    attempt, waits = task.attempt if task else NO_ATTEMPT, any(part.waits for part in parts)
-    if unknown := next((part.unknown for part in parts if part.unknown), None):
+    attempt, waits = task.attempt if task else NO_ATTEMPT, any(map(attrgetter("waits"), parts))
+    if unknown := next(filter(None, map(attrgetter("unknown"), parts)), None):
         # The calls that were made are all that is left to tell one run from another.
         calls = tuple(part.key for part in parts if part.level != "model")
         visible = tuple(part.outcome.wording for part in parts if part.outcome)
         key = None if key is None or None in calls else hash((key, calls, visible))
         return ToolCall(agent, key, None, False, unknown, "agent", waits, attempt)
-    # A tool's result may have noise in it. What a model says has none, so a new number there is news.
-    outcomes = [(part.result if part.level == "model" else part.key, part.outcome or NO_OUTCOME) for part in parts]
+    outcomes = [part.outcome or NO_OUTCOME for part in parts]
     outcome = Outcome(
-        gist=hash(tuple((call, seen.gist) for call, seen in outcomes)),
-        wording=hash(tuple((call, seen.wording) for call, seen in outcomes)),
-        figures=joined_figures(seen for _, seen in outcomes),
-        size=sum(seen.size for _, seen in outcomes),
+        gist=joined_gist(parts),
+        wording=hash((_made(parts), *[seen.wording for seen in outcomes])),
+        figures=joined_figures([seen for seen in outcomes if seen.figures]),
+        size=sum([seen.size for seen in outcomes]),
     )
-    result = hash(tuple((part.key, part.result) for part in parts))
+    result = hash(tuple([(part.key, part.result) for part in parts]))
     return ToolCall(
         agent, key, result, False, task.unknown if task and key is None else None, "agent", waits, attempt, outcome
     )
@@ -134,6 +134,16 @@ def request_step(agent: str, whole: int, failed: bool) -> ToolCall:
     """A request as a step of its conversation. `whole` digests all of it, so anything new makes it another attempt."""
     result = hash((whole, failed))
     return ToolCall(agent, whole, result, failed, level="request", outcome=Outcome(gist=result, wording=result))
+
+
+def joined_gist(parts: Sequence[ToolCall]) -> int:
+    """A digest of several steps that leaves out the times and ids in their results."""
+    return hash((_made(parts), *[(part.outcome or NO_OUTCOME).gist for part in parts]))
+
+
+def _made(parts: Sequence[ToolCall]) -> tuple[int | None, ...]:
+    """A tool's result may have noise in it. What a model says has none, so it is compared exactly."""
+    return tuple([part.result if part.level == "model" else part.key for part in parts])
 
 
 def is_wait(options: ToolPolicy, args: Any, text: bytes) -> bool:

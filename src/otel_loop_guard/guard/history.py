@@ -97,7 +97,8 @@ class History:
             entry.kind, entry.row = Kind.WAIT if has_waited else Kind.REPEAT, "seen before"
         entry.stale = entry.kind in _STALE
         self._count(entry, mark, link.weight if link else 0.0)
-        entry.drought = min(self.drought + (self._turn_drought or 0.0), self._longest_drought)
+        if self.drought or self._turn_drought:
+            entry.drought = min(self.drought + (self._turn_drought or 0.0), self._longest_drought)
         if self.entries and not self.entries[-1].stale:
             self.entries[-1].source = None  # Only a stale step can be wasted.
         if len(self.entries) >= COMPARED_STEPS:

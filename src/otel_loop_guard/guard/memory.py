@@ -3,6 +3,7 @@
 from struct import Struct
 
 _pack = Struct("I").pack
+_SIZE = 4
 
 
 def token(digest: int | None) -> bytes:
@@ -15,7 +16,7 @@ class Memory:
     __slots__ = ("_most", "tokens")
 
     def __init__(self, most: int) -> None:
-        self._most = 4 * most
+        self._most = most
         self.tokens = b""
 
     @property
@@ -24,17 +25,17 @@ class Memory:
 
     @property
     def is_full(self) -> bool:
-        return len(self.tokens) == self._most
+        return len(self.tokens) == _SIZE * self._most
 
     def add(self, new: bytes) -> bool:
         """Adds a token unless it is known, and says whether it was."""
         if self.tokens.find(new) >= 0:
             return True
-        self.tokens = (self.tokens + new)[-self._most :]
+        self.tokens = (self.tokens + new)[-_SIZE * self._most :]
         return False
 
     def extend(self, tokens: bytes) -> None:
-        self.tokens = (self.tokens + tokens)[-self._most :]
+        self.tokens = (self.tokens + tokens)[-_SIZE * self._most :]
 
     def count(self, wanted: bytes) -> int:
         return self.tokens.count(wanted)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.guard.digests import delegation, recorded_call
+from otel_loop_guard.guard.digests import delegation, joined_gist, recorded_call
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import NO_OUTCOME, ToolCall
 from otel_loop_guard.runs.judging.waste import ModelCall, Source, summed
@@ -56,7 +56,7 @@ class Work:
         """Gives a digest that leaves out the times and ids in results, unless the work is too long for that."""
         if not self.parts or not all(part.outcome for part in self.parts):
             return self.digest
-        return (delegation("", None, self.parts).outcome or NO_OUTCOME).gist
+        return joined_gist(self.parts)
 
     def as_step(self, policy: Policy, agent: str, task: int | None) -> ToolCall | None:
         """`task` is a digest of what the agent was asked, if that is known."""

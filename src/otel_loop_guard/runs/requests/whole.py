@@ -55,7 +55,8 @@ def as_request(run: TracedRun) -> Request | None:
     if run.loops or not run.work.is_known or run.policy.for_tool(agent).ignore:
         return None
     times = run.first_start / 1e9, (run.last_end - run.first_start) / 1e9
-    unread = Request(agent, hash((agent, run.work.gist())), False, *times, is_unread=True) if run.work.calls else None
+    work = hash((agent, run.work.gist()))
+    unread = Request(agent, work, False, *times, is_unread=True) if run.work.calls else None
     error, failed_call = _raised_error(run), _failed_last_call(run)
     # A request that died has no answer, and its calls say well enough what it was trying to do.
     has_died = error is not None or (failed_call is not None and (last is None or not last.is_answer))
@@ -69,7 +70,7 @@ def as_request(run: TracedRun) -> Request | None:
         return unread  # Its answer may be new, or lie in the arguments of a call that nothing recorded.
     else:
         ending = None
-    digest = hash((agent, run.task, run.work.gist(), ending))
+    digest = hash((work, run.task, ending))
     failed = error is not None or failed_call is not None
     return Request(agent, digest, failed, *times)
 

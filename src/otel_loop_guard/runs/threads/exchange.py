@@ -87,10 +87,10 @@ class Exchange:
         )
         return [call for index, call in enumerate(calls) if index not in covered]
 
-    def links(self) -> list[int]:
+    def links(self) -> list[int | None]:
         """Gives the digests by which a later record may refer to it: its input's ending, and its calls' ids."""
-        links = self.given.ending, *(id_of(call_id) for call_id, _ in self.asked[:_MOST_RECORDED])
-        return [link for link in links if link is not None]
+        links = [id_of(call_id) for call_id, _ in self.asked[:_MOST_RECORDED] if call_id]
+        return links if self.given.ending is None else [self.given.ending, *links]
 
     def asked_for(self, call_ids: Sequence[Any]) -> bool | None:
         """Says whether the model asked for a call with one of these ids. It is `None` if either side has no ids."""

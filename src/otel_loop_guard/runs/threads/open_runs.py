@@ -68,9 +68,9 @@ class OpenRuns(RunTable[TracedRun]):
         """Lists the run anew after a model call, under the links by which its next step may refer to that."""
         self._unlink(run)
         if run.asking is not None:
-            run.links = [hash((run.info.resource.service, link)) for link in run.asking.links()]
-            for link in run.links:
-                self._linked.setdefault(link, {})[run] = None
+            for link in run.asking.links():
+                run.links.append(key := hash((run.info.resource.service, link)))
+                self._linked.setdefault(key, {})[run] = None
 
     def linked_to(self, node: Node, link: int | None) -> Iterable[TracedRun]:
         return islice(reversed(self._linked.get(hash((node.resource.service, link)), ())), MOST_COMPARED)
@@ -100,7 +100,7 @@ class OpenRuns(RunTable[TracedRun]):
     def _unlink(self, run: TracedRun) -> None:
         for link in run.links:
             _discard(self._linked, link, run)
-        run.links = ()
+        run.links.clear()
 
     def _open(self, node: Node, place: Place, now: float) -> TracedRun:
         span_id = 0 if node.fact.session else place.key[1]

@@ -1,6 +1,6 @@
 """A run that is learnt of from records. It turns their nodes into the run's steps."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -79,7 +79,7 @@ class TracedRun(Run):
         self.anchor = node
         """This is its last model call, or else the record that opened it or brought it to this trace."""
         self.first_start, self.last_end = node.start, 0
-        self.links: Sequence[int] = ()
+        self.links: list[int] = []
         self.is_paused = False
         self.is_waiting = False
         """Its span has ended, or its loop has been left, and a later record may yet continue it."""
