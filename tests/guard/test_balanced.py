@@ -247,6 +247,6 @@ def test_a_figure_that_has_begun_to_rise_may_go_on_in_steps_of_any_size(steps):
 
 
 def test_the_manual_has_each_row_of_the_table_with_its_example():
-    manual = (ROOT / "docs" / "rules.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "rule-reference.md").read_text("utf-8")
     listed = re.findall(r"^\| `([a-z ]+)` \| (.*?) \| (news|work|wait|repeat) \|", manual, re.MULTILINE)
     assert listed == [(row.name, row.example, row.kind.value) for rows in TABLE.values() for row in rows]

@@ -1,4 +1,4 @@
-"""The few English words that `balanced` knows. docs/rules.md lists them. Results are given in lower case."""
+"""The few English words that `balanced` knows. docs/rule-reference.md lists them. Results are in lower case."""
 
 import re
 
