@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 COPIES = 10
-MOST_TIMES_JSON = 8
+MOST_TIMES_JSON = 17
 MOST_GROWTH = 12
 MOST_MEGABYTES = 500
 

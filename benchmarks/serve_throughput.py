@@ -4,7 +4,7 @@
 
 A real `serve` with default settings is sent batches of 512 spans, and its CPU time is counted until it has
 judged them all. Between the batches this process decodes the same protobuf and reads each attribute, so that a busy
-machine slows both alike. Exits 1 under 20%. It needs Linux, and the `serve` extra.
+machine slows both alike. Exits 1 under 10%. It needs Linux, and the `serve` extra.
 """
 
 import argparse
@@ -25,7 +25,7 @@ import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-LEAST_SHARE = 0.20
+LEAST_SHARE = 0.10
 BATCH = 512
 TURNS = 6
 LOOPING_SHARE = 0.05

@@ -29,7 +29,7 @@ class _Loop:
     """This many fresh calls may come between its repeats, as the edits do between runs of a test that keeps failing."""
     calls: int
     wording: int | None
-    """That of the answer that keeps coming back."""
+    """A digest of the repeated answer without its numbers."""
     refused: Memory
     """The attempts that have proved stale since anything last changed."""
     fresh_calls: int = 0
@@ -82,7 +82,7 @@ class Balanced:
         return self._begin(diagnosis.after_a_turn(self._history))
 
     def conclude(self) -> None:
-        """A long loop takes more than one piece of news to end, unless the run ends there."""
+        """Counts a run as recovered if its last calls were new, though too few to end the loop had it gone on."""
         if self._loop is not None and self._loop.fresh_calls > self._loop.tolerance:
             self._end()
 
@@ -122,7 +122,7 @@ class Balanced:
                 loop.refused.add(token(entry.attempt))
             return replace(found, pattern=Pattern.STILL_LOOPING, tool=entry.tool, count=loop.calls, steps=[entry])
         loop.refused.tokens = b""
-        # Neither the other calls of the batch that began the loop nor a new way to get its old answer can end it.
+        # The rest of the batch that began the loop is no recovery. Nor is a new query that gets the same old answer.
         has_moved = entry.evidence is not None and entry.evidence.has_cause
         if entry.turn > loop.turn and (has_moved or entry.wording is None or entry.wording != loop.wording):
             loop.fresh_calls += 1

@@ -37,7 +37,7 @@ def compare(new: Entry, recent: Sequence[Entry], meters: Collection[int]) -> Ite
     if not (alike := likeness.like_answers(new, peers, meters)) and not new.failed:
         return
     if tries and tries[-1].failed == new.failed and (like_tries := [old for old in tries if old in alike]):
-        # To go back to an earlier result is no progress, so an older exact match beats a later near one.
+        # A page that goes A, B, A has made no progress, so an older exact match beats a later near one.
         old = ([old for old in like_tries if alike[old] in _SAME] or like_tries)[-1]
         yield old, _of_the_same_attempt(new, old, alike[old], tries, recent, meters)
 
@@ -101,7 +101,7 @@ def _of_another_attempt(new: Entry, old: Entry, got: Got, alike: Sequence[Entry]
     is_phrase = attempt.is_prose and attempt.size <= BRIEF and is_same_target
     is_rephrased = is_phrase and likeness.mix_their_words([*alike, new])
     is_on_topic = is_rephrased and (outcome.size > BRIEF or any(entry.outcome.is_on_topic for entry in (new, *alike)))
-    # Two of these facts are handed down, since the step that showed them may have left the window.
+    # The last full page, or a batch's last success, may have left the window, so the step before is asked too.
     before = old.evidence
     had_more = (before is not None and before.is_past_the_end) or any(
         entry.step.attempt.wording == attempt.wording and entry.outcome.size > outcome.size for entry in different
@@ -130,7 +130,7 @@ def _of_another_attempt(new: Entry, old: Entry, got: Got, alike: Sequence[Entry]
 
 
 def _steps_since(old: Entry, recent: Sequence[Entry]) -> list[Entry]:
-    """The calls that were made together with a first try are no reaction to it, so they are left out."""
+    """The steps after `old`. If it was a first try, its own batch is left out, since that could not react to it."""
     first_turn = old.turn + 1 if old.is_first_try else old.turn
     return [entry for entry in recent if entry.turn >= first_turn and entry is not old]
 
@@ -192,7 +192,7 @@ def _has_blocked(new: Entry, old: Entry) -> bool:
 
 
 def _has_paused(new: Entry, last: Entry) -> bool:
-    """The time that a call takes to fail is no pause, and nor is a minute that was filled with other calls."""
+    """Whether the agent backed off before this try. A 60-second timeout, or a minute of other calls, is no backoff."""
     turns = new.turn - last.turn
     idle = new.pause - last.seconds if last.failed else new.pause
     if idle >= max(IDLE_SECONDS, TURN_SECONDS * turns):

@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     attempt: int | None = None
     """The step's key, unless the model made up a fresh key for the call. Then it is a digest of the rest."""
     wording: int | None = None
-    """That of its outcome. It is kept here so that a cycle can be named after the sketches have been dropped."""
+    """A digest of the result without its numbers. A long cycle is named by these, after the sketches are dropped."""
     failed: bool = False
     """The call is marked as failed, or its result says so."""
     is_exact_repeat: bool = False

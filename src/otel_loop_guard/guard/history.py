@@ -59,7 +59,7 @@ class History:
         self.entries: list[Entry] = []
         self.turn = 1
         self.drought = 0.0
-        """The turns that have brought no news, each counted for as much as it is sure."""
+        """The turns that have brought no news. An exact repeat counts for more than a loose one."""
         self.waiting: list[Entry] = []
         """The steps that have waited since the last news."""
         self._window = min(max(COMPARED_STEPS, policy.max_cycle_length * policy.cycle_threshold), WIDEST_WINDOW)
@@ -130,7 +130,7 @@ class History:
             if evidence.asked is Asked.SAME and link.row.kind is not Kind.REPEAT:
                 return link
             if best is not None and best.evidence.asked is Asked.SAME and evidence.between is Between.WORK:
-                continue  # What work does to a call is judged by that call's own last try.
+                continue  # After an edit, a test is compared with its own last run, and not with a similar command.
             if best is None or (link.weight and link.score > best.score):
                 best = link
         return best
@@ -165,7 +165,7 @@ class History:
         return Link(earlier, evidence, row, weight, so_far + weight)
 
     def _count(self, entry: Entry, mark: bytes, weight: float) -> None:
-        """Adds the step to the drought. A turn counts for as much as its most innocent call."""
+        """Adds the step to the drought. A batch adds what its least repetitive call does: nothing, if that is new."""
         added = 0.0
         if not entry.stale or entry.may_be_progress:
             self._second_looks.tokens = b""
@@ -186,7 +186,7 @@ class History:
         if not weight:
             return THIRD_LOOK if is_third_look else GLANCE
         added = THIRD_LOOK if is_third_look else FAMILIAR if entry.is_first_try else SECOND_LOOK
-        # One call must not come to a drought sooner than its row, and its tool's options, let it come to a loop.
+        # A 503 that its row allows six tries must not be flagged as a drought at the fourth.
         pace = weight * (self.policy.for_tool(entry.tool).no_progress_threshold or 0)
         return added if pace >= 1 else min(added, pace)
 

@@ -68,7 +68,7 @@ def like_answers(new: Entry, peers: Sequence[Entry], meters: Collection[int]) ->
         for old in peers
         if old.step.outcome or old.step.result == new.step.result
     }
-    # Each word of a brief receipt matters, so only another try of the same call can be near it.
+    # "Saved a.py" and "Saved b.py" share most of their text, so brief replies are near only for the same call.
     is_brief_reply = new.outcome.size <= BRIEF and not new.failed and not new.outcome.is_on_topic
     if undecided := [
         old for old, got in likeness.items() if got is None and (not is_brief_reply or old.attempt == new.attempt)
@@ -84,7 +84,7 @@ def like_answers(new: Entry, peers: Sequence[Entry], meters: Collection[int]) ->
 
 
 def compare_visible(new: Entry, old: Entry) -> Got:
-    """What can be seen of an unknown result cannot show that it is the same, but may show that it differs."""
+    """Two truncated results differ if their visible parts do. Otherwise they are taken as one repeated call."""
     if new.step.outcome is None or old.step.outcome is None or new.outcome.gist == old.outcome.gist:
         return Got.SAME
     return Got.OTHER

@@ -23,21 +23,21 @@ def of_tries(tries: Sequence[Entry], got: Got, meters: Collection[int]) -> Movem
     if not moves or (got is not Got.RENUMBERED and Movement.PROGRESS not in moves):
         return Movement.NONE
     if new.failed:
-        # An error that counts the tries has a header, and its other numbers are part of that.
+        # In "attempt 3 failed after 41 ms", the count shows that the numbers are about the retry and not the work.
         return Movement.JITTER if Movement.COUNT in moves or Movement.SERIAL in moves else max(moves)
     if is_write(new):
         return Movement.SERIAL
     if len(results) <= STEADY and not tries[-len(results)].is_first_try:
         return Movement.PROGRESS  # The earlier tries are forgotten, as when many jobs are polled in turn.
     if is_brief and len(moves) > 1 and Movement.JITTER in moves:
-        return Movement.PROGRESS  # A brief result in which several numbers change is a set of readings.
+        return Movement.PROGRESS  # A status such as "cpu 40, queue 7" gives fresh readings each time.
     if max(moves) is Movement.COUNT and (_is_message(new) or new.outcome.is_receipt):
         return Movement.SERIAL  # A note was stored as number 8, and then as number 9.
     return max(moves)
 
 
 def is_write(entry: Entry) -> bool:
-    """Whether a call hands something in and is told that it was taken. A poll only names what it looks at."""
+    """Whether a call sends some text and gets a reply such as "saved". A poll sends only the id of what it checks."""
     if entry.outcome.has_id:
         return _is_message(entry) and not entry.is_exact_repeat  # Each letter is "queued" under a new id.
     return entry.outcome.is_receipt and entry.step.attempt.has_sentence

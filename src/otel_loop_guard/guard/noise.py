@@ -1,4 +1,4 @@
-"""The noise that a run learns as it goes. Times and ids are known by their look, and `sketches` takes those out."""
+"""Learns which numbers and UUIDs are noise in one run. `sketches` has already removed timestamps and plain ids."""
 
 from collections.abc import Sequence
 
@@ -36,6 +36,6 @@ class Noise:
         attempts, answers = {step.attempt for step in steps}, {(step.tool, step.wording) for step in steps}
         if len(attempts) == len(answers) == len(steps):
             figures = [figures_of(step.outcome) for step in steps]
-            # A number that stands still or turns back among these results is no meter after all.
+            # A budget keeps falling whatever is asked, so a number that stalls or turns back is no meter.
             untested = [label for label in self.meters if not all(label in each for each in figures)]
             self.meters = (*untested, *meters_among(*figures))[-MOST_FIGURES:]

@@ -8,11 +8,11 @@ CERTAIN = 1.0
 LIKELY = 1.5
 """The 4th: something differs, but it is noise."""
 PLAUSIBLE = 2.0
-"""The 5th: the agent changed something, and may be on to something."""
+"""The 5th: the agent reworded its call, which may yet work."""
 DOUBTFUL = 2.5
 """The 6th: healthy runs do this a few times running, as when they retry a 503 or try five places for a file."""
 CEILING = 3.0
-"""The 7th: one call that brings no news so often is a loop, whatever its excuse."""
+"""The 7th: the results differ in ways that may be noise, such as a banner, but none of them is news."""
 UNLIKELY = 6.0
 """The 13th: a short batch may do this from start to end."""
 PATIENT = 12.0
@@ -21,9 +21,9 @@ PATIENT = 12.0
 # The drought
 
 SECOND_LOOK = 0.5
-"""What a turn adds if it goes over something once more, which is often a check."""
+"""What a turn adds if it repeats a call for the first time, as when an agent rereads a file to check it."""
 THIRD_LOOK = 1.25
-"""What it adds if it goes over it yet again, with nothing changed. Two calls that alternate then loop in three laps."""
+"""What it adds if it repeats that call again with nothing changed. Two calls that alternate loop in three laps."""
 FAMILIAR = 0.375
 """What a turn adds if it repeats nothing exactly, yet brings no news. Eight such turns are a loop."""
 GLANCE = 0.125
@@ -38,7 +38,7 @@ LOOP_IS_OVER = 1.5
 IDLE_SECONDS = 60
 """A call that is repeated after this long was waited for. Shorter pauses may be a slow model that has no spans."""
 TURN_SECONDS = 20
-"""Other turns that come between two tries may each take this long, with no one waiting."""
+"""Each turn between two tries of a call may take this long without the gap counting as a wait."""
 BLOCKED_SECONDS = 10
 """A call that succeeds after this long has waited for something, as a long poll does."""
 BACKOFF = 1.2
@@ -90,7 +90,7 @@ MOST_FIGURES = 12
 COMPARED_STEPS = 12
 """A step is compared with this many before it, which keeps a run to about 20 KB."""
 MOST_WEIGHED = 3
-"""Of the other attempts that got a like answer, only the latest few are weighed. They carry the score of the rest."""
+"""Only this many other calls with the same answer are weighed. The latest ones include the scores of the earlier."""
 WIDEST_WINDOW = 2000
 """However long the cycles that the options ask for, no more steps than this are kept to name them."""
 LONGEST_CHAIN = 64

@@ -48,7 +48,7 @@ class BlindSpot(NamedTuple):
                 return f"Models in {where} asked{times} for tool calls that nothing records. {remedy}"
             case "answers":
                 subject = f"The answers of agents in {_counted(number, 'request')} of {where} are absent or cut off"
-                return f"{subject}, so a loop between agents there can go unseen. {remedy}"
+                return f"{subject}, so a loop between agents or across requests can go unseen. {remedy}"
             case "owner":
                 return (
                     f"The spans around {_counted(number, 'run')} in {where} came too late to show which calls belong "

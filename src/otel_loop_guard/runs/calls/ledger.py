@@ -29,7 +29,7 @@ _MOST_NAMES = 10_000
 class _Entry(msgspec.Struct, eq=False):
     sighting: Sighting
     recorders: tuple[int, ...]
-    """Each of these has told of the call, so another sighting by one of them is another call."""
+    """These instrumentations have recorded the call. If one of them records it again, that is a new call."""
     owner: Hashable = None
     """This stands for the agent in whose run the call was first seen."""
     part: tuple[WaitingCalls, int] | None = None
@@ -138,7 +138,7 @@ class Ledger:
                 del entries[0]
 
     def _mute_one(self, group: int, first: _Entry, second: _Entry) -> None:
-        """Lets one instrumentation speak for this tool of this agent from now on.
+        """Ignores, from now on, one of two instrumentations that both record this tool of this agent.
 
         The two may put their spans in different runs, and the calls must stay in one whichever span ends first.
         """

@@ -102,7 +102,7 @@ class TracedRun(Run):
 
         # These are for the request that will judge it.
         self.is_whole = True
-        """It is all that its agent did under that span, which may also have had other conversations."""
+        """It is the only conversation that its agent had under that span."""
         self.task: int | None = None
         self.task_hidden = self.knows_task = False
         self.request_source: Source | None = None
@@ -127,7 +127,7 @@ class TracedRun(Run):
 
     @property
     def is_spare(self) -> bool:
-        """It has not shown itself to be an agent's, as a plain chat has not, so it makes room for any run that has."""
+        """It may be a plain chat with no tools, so it is dropped first when the table of runs is full."""
         if self.was_resumed or self.is_paused or self.has_rounds or self.enforcers:
             return False
         is_under_way = (
@@ -307,9 +307,9 @@ class TracedRun(Run):
             self._judge_record(node, call)
 
     def _judge_answer(self, exchange: Exchange, is_round: bool) -> None:
-        """An answer is a round if the run went on from it, to a graph's next step or to a demand to try again.
+        """Judges an answer after which the run went on, as when a validator asks the model to try again.
 
-        Otherwise one prompt may be sampled many times on purpose, or be one of a batch.
+        Any other repeated answer is no loop: one prompt may be sampled many times on purpose.
         """
         if not is_round:
             self.add_work(exchange.answer)
