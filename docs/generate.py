@@ -232,7 +232,7 @@ def telemetry() -> str:
 def with_version(name: str) -> str:
     """Gives the file with the version from pyproject.toml wherever it names ours."""
     version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
-    ours = r"(?m)(^version: |^appVersion: |image\.version=|/otel-loop-guard:)\d+\.\d+\.\d+"
+    ours = r"(?m)(^version: |^appVersion: |image\.version=|otel-loop-guard[: ])\d+\.\d+\.\d+"
     return re.sub(ours, rf"\g<1>{version}", (ROOT / name).read_text("utf-8"))
 
 
@@ -240,6 +240,7 @@ VERSIONED = (
     "Dockerfile",
     "collector-config/chart/Chart.yaml",
     "collector-config/chart/values.yaml",
+    "docs/in-process.md",
     "docs/kubernetes.md",
 )
 FILES = {
