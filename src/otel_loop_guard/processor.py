@@ -120,7 +120,8 @@ class LoopGuardSpanProcessor(SpanProcessor):
 
     def _judge(self, span: Any, own: LiveNode) -> None:
         """Every span of the application comes through here. docs/architecture.md follows one."""
-        tracker, notices = self._tracker, list[Notice]()
+        tracker = self._tracker
+        notices: list[Notice] = []
         try:
             record = record_of(own.span() or span)
             own.start, own.end, own.resource = record.start, record.end, record.resource
