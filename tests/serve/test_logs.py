@@ -104,7 +104,10 @@ def test_a_secret_in_a_log_record_goes_no_further_unless_content_is_asked_for(pr
         pages = [ask(server.http, "GET", path).body for path in ("/loops", "/loops.json")]
         metrics = ask(server.metrics, "GET", "/metrics").body
         stop(server)
-    assert SECRET not in f"{answers} {metrics} {receiver.requests['metrics']} {server.log.read_text()}"
+    assert SECRET not in f"{answers} {metrics} {receiver.requests['metrics']}"
+    quoting = [line for line in server.log.read_text().splitlines() if SECRET in line]
+    assert bool(quoting) == include_content
+    assert all("WARNING ERROR_LOOP" in line for line in quoting)
     assert [SECRET in str(shown) for shown in (*pages, receiver.requests["logs"])] == [include_content] * 3
 
 
