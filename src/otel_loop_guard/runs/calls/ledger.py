@@ -20,7 +20,7 @@ from otel_loop_guard.runs.tree.node import Node
 from otel_loop_guard.runs.tree.place import TOOL, Place
 
 MCP_PREFIX = "mcp__"
-_SIGHTINGS_KEPT = 8192
+_SIGHTINGS_KEPT = 4096
 """At least this many are remembered, and at most twice as many."""
 _MOST_UNDER_ONE_KEY = 64  # The two records of a call end at about the same time, so only a batch needs more than one.
 _MOST_NAMES = 10_000
@@ -41,8 +41,8 @@ class Ledger:
 
     def __init__(self) -> None:
         self.claims: Claims | None = None
-        self._newer: dict[int, list[_Entry]] = {}
-        self._older: dict[int, list[_Entry]] = {}
+        self._newer: dict[int, tuple[_Entry, ...]] = {}
+        self._older: dict[int, tuple[_Entry, ...]] = {}
         self._added = 0
         self._muted: dict[Hashable, None] = {}
         self._own_servers: set[tuple[str, str | None]] = set()
@@ -132,10 +132,7 @@ class Ledger:
             self._older, self._newer, self._added = self._newer, {}, 0
         self._added += 1
         for key in keys:
-            entries = self._newer.setdefault(key, [])
-            entries.append(entry)
-            if len(entries) > _MOST_UNDER_ONE_KEY:
-                del entries[0]
+            self._newer[key] = (*self._newer.get(key, ()), entry)[-_MOST_UNDER_ONE_KEY:]
 
     def _mute_one(self, group: int, first: _Entry, second: _Entry) -> None:
         """Ignores, from now on, one of two instrumentations that both record this tool of this agent.
