@@ -28,10 +28,11 @@ from otel_loop_guard.runs.tracker import STEPS, Tracker
 from otel_loop_guard.runs.upkeep import expiry
 from otel_loop_guard.runs.upkeep.lock import RunLock
 from otel_loop_guard.telemetry import signs_of_life
+from otel_loop_guard.telemetry.delivery import Notice, delivering
 from otel_loop_guard.telemetry.events import LoggerProvider
 from otel_loop_guard.telemetry.finalisers import in_finaliser
 from otel_loop_guard.telemetry.instruments import VERSION
-from otel_loop_guard.telemetry.reporter import Notice, Reporter, delivering
+from otel_loop_guard.telemetry.reporter import Reporter
 
 watching: weakref.WeakValueDictionary[int, "LoopGuardSpanProcessor"] = weakref.WeakValueDictionary()
 """These are the processors that have not been shut down, oldest first. Enforcers work with them."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from otel_loop_guard.guard.entries import Entry, Kind
+from otel_loop_guard.report.wording import one_line
 from otel_loop_guard.runs import events
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.judging.waste import Source
@@ -91,8 +92,4 @@ def _cells(entry: Entry, is_balanced: bool) -> tuple[str, ...]:
 
 
 def _shown(content: str | None) -> str:
-    """Control characters are escaped, so that recorded content cannot steer the terminal."""
-    if content is None:
-        return "(not recorded)"
-    start = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in content[:_LONGEST_EXCERPT])
-    return start + "..." * (len(content) > _LONGEST_EXCERPT)
+    return "(not recorded)" if content is None else one_line(content, _LONGEST_EXCERPT)

@@ -110,7 +110,7 @@ def _offender(rank: int, offender: Offender, report: Report) -> Iterator[_Line]:
     if about := wording.about(offender.loops[0][0]):
         yield _field("", Text(", ".join(map(" ".join, about.items())), "dim"))
     for label, content in wording.content(worst).items():
-        yield _field(label.title(), Text(_one_line(content)))
+        yield _field(label.title(), Text(wording.one_line(content, _LONGEST_EXCERPT)))
     for number, (run, loop) in enumerate(offender.loops[:_MOST_TRACES]):
         notes = {f"span {loop.span_id}": loop.span_id, f"{loop.wasted_calls:,} wasted": loop.wasted_calls}
         place = Text(report.link(run.trace_id) or _where(run), no_wrap=True)
@@ -141,9 +141,3 @@ def _plain(text: str, style: str = "") -> _Line:
 
 def _field(label: str, value: Text) -> _Line:
     return Text(f"   {label:<{_LABEL_WIDTH}} ", "dim"), value
-
-
-def _one_line(content: str) -> str:
-    """With control characters spelt out, so that content cannot command the terminal or pass for a line of ours."""
-    start = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in content[:_LONGEST_EXCERPT])
-    return start + ("..." if len(content) > _LONGEST_EXCERPT else "")

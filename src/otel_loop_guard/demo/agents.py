@@ -96,12 +96,12 @@ def play(tracer: trace.Tracer, name: str, rng: random.Random, seconds_ago: float
 def _run(agent: str, calls: Iterator[ToolCall], rng: random.Random, hands_off: bool = False) -> _Span:
     steps = []
     for number, call in enumerate([*calls, None]):
-        taken, given = 900 + 160 * number, rng.randint(30, 90)
+        prompt, completion = 900 + 160 * number, rng.randint(30, 90)
         usage = {
             "gen_ai.request.model": "scripted",
-            "gen_ai.usage.input_tokens": taken,
-            "gen_ai.usage.output_tokens": given,
-            "gen_ai.usage.cost": taken * _DOLLARS_PER_INPUT_TOKEN + given * _DOLLARS_PER_OUTPUT_TOKEN,
+            "gen_ai.usage.input_tokens": prompt,
+            "gen_ai.usage.output_tokens": completion,
+            "gen_ai.usage.cost": prompt * _DOLLARS_PER_INPUT_TOKEN + completion * _DOLLARS_PER_OUTPUT_TOKEN,
         }
         steps.append(_Span("chat", _identity("chat", agent) | usage, rng.uniform(0.8, 2.5)))
         if call is not None:

@@ -3,20 +3,11 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Handoff,
-    Ignored,
-    ModelOutput,
-    Pause,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Handoff, Ignored, ModelOutput, Pause
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import unwrap, with_people
+from otel_loop_guard.dialects.values import unwrap, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 _LEGACY_INPUT = Input("gcp.vertex.agent.llm_request")
@@ -64,7 +55,7 @@ def _legacy_model_call(span: Record) -> Fact:
         else:
             output = outputs.from_response([unwrap(response, "content")], otherwise=output)
     reply = replace(reply, output=output, read_input=_LEGACY_INPUT.read)
-    return with_people(reply, span, span.attributes.get("gcp.vertex.agent.session_id"))
+    return with_conversation(reply, span, span.attributes.get("gcp.vertex.agent.session_id"))
 
 
 DIALECT = Dialect(

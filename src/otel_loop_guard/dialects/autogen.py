@@ -5,15 +5,7 @@ import re
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai, openinference
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Handoff,
-    ModelReply,
-    Prompt,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Handoff, ModelReply, Prompt
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import unwrap
 from otel_loop_guard.guard.content import UNKNOWN

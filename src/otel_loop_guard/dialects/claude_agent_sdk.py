@@ -3,13 +3,7 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import openinference
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Ignored,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Ignored
 from otel_loop_guard.dialects.record import Record
 
 _ASKS_THE_USER = "AskUserQuestion"

@@ -5,17 +5,9 @@ import re
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import openinference
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Ignored,
-    ModelReply,
-    Usage,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Ignored, ModelReply, Usage
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import with_people
+from otel_loop_guard.dialects.values import with_conversation
 
 _AGENTS = ("ReAct", "CodeAct")
 _FINAL_ANSWERS = ("submit", "finish")
@@ -27,11 +19,11 @@ _USAGE = re.compile(
 def read(span: Record) -> Fact | None:
     owner, _, method = span.name.rpartition(".")
     if owner in _AGENTS and method in ("forward", "aforward"):
-        return with_people(AgentSpan(agent=owner), span)
+        return with_conversation(AgentSpan(agent=owner), span)
     fact = openinference.read(span)
     if type(fact) is ModelReply:
         # DSPy asks for tools in plain text, so the messages would pass each request off as a final answer.
-        return with_people(ModelReply(fact.model, fact.usage or _usage(span)), span)
+        return with_conversation(ModelReply(fact.model, fact.usage or _usage(span)), span)
     if type(fact) is Call and method in ("__call__", "acall"):
         return Ignored() if owner in _FINAL_ANSWERS else replace(fact, tool=owner)
     return fact

@@ -166,6 +166,9 @@ class ModelRequest(Fact, frozen=True):
     read_input: ReadInput | None = None
 
 
+MODEL_CALLS = (ModelReply, ModelRequest)
+
+
 class Message(Fact, frozen=True):
     """A log record that holds messages of the model span around it: some of its input, its output, or both."""
 

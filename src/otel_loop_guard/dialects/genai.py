@@ -3,20 +3,11 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import langchain, tokens
-from otel_loop_guard.dialects.facts import (
-    NO_OUTPUT,
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Handoff,
-    ModelReply,
-    Pause,
-)
+from otel_loop_guard.dialects.facts import NO_OUTPUT, AgentSpan, Call, Dialect, Fact, Handoff, ModelReply, Pause
 from otel_loop_guard.dialects.messages import flattened, outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import conversation_of, is_pause, user_of, with_people
+from otel_loop_guard.dialects.values import conversation_of, is_pause, user_of, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 _TOOL_OPERATIONS = ("execute_tool", "tool_call")
@@ -40,7 +31,7 @@ def read(span: Record) -> Fact | None:
         name = get("gen_ai.agent.name") or get("gen_ai.workflow.name") or span.name.partition(" ")[2]
         return AgentSpan(agent=name, conversation=conversation_of(span), user=user_of(span))
     if operation == "handoff":
-        return with_people(Handoff(agent=get("gen_ai.agent.name")), span)
+        return with_conversation(Handoff(agent=get("gen_ai.agent.name")), span)
     return None
 
 

@@ -7,12 +7,7 @@ in one record, and the older ones write a record for each message.
 import math
 from collections.abc import Mapping, Sequence
 
-from otel_loop_guard.dialects.facts import (
-    Dialect,
-    Message,
-    ModelInput,
-    ModelOutput,
-)
+from otel_loop_guard.dialects.facts import Dialect, Message, ModelInput, ModelOutput
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record

@@ -5,14 +5,7 @@ from typing import Any
 import msgspec
 
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ModelOutput,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ModelOutput, ModelReply
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import UNKNOWN
 

@@ -7,13 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Fact,
-    Handoff,
-    Pause,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Fact, Handoff, Pause
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import is_pause, unwrap
 from otel_loop_guard.guard.content import HIDDEN, UNKNOWN, parse

@@ -1,18 +1,11 @@
 """Langfuse observations. The span's name is the only name of a tool or an agent."""
 
 from otel_loop_guard.dialects import langchain, tokens
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ModelReply,
-    Pause,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ModelReply, Pause
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import keyword_arguments, with_people
+from otel_loop_guard.dialects.values import keyword_arguments, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 _METADATA = "langfuse.observation.metadata."
@@ -22,7 +15,7 @@ _INPUT = Input("langfuse.observation.input")
 def read(span: Record) -> Fact | None:
     get = span.attributes.get
     if (fact := _step(span)) is not None:
-        fact = with_people(fact, span, get("langfuse.session.id"), get("langfuse.user.id"))
+        fact = with_conversation(fact, span, get("langfuse.session.id"), get("langfuse.user.id"))
     return langchain.in_graph(fact, span, langchain.metadata_under(_METADATA, span))
 
 

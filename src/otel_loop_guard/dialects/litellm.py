@@ -5,12 +5,7 @@ that span instead, over those of the call before. Only the raw request beneath i
 """
 
 from otel_loop_guard.dialects import genai, tokens
-from otel_loop_guard.dialects.facts import (
-    NO_OUTPUT,
-    Dialect,
-    Fact,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import NO_OUTPUT, Dialect, Fact, ModelReply
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record

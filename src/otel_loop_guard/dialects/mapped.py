@@ -2,15 +2,9 @@
 
 from typing import Annotated, TypedDict
 
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ModelReply
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import usage, with_people
+from otel_loop_guard.dialects.values import usage, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 from otel_loop_guard.guard.schema import Option
 
@@ -27,7 +21,7 @@ def dialect(names: AttributeNames) -> Dialect:
     tool, arguments, result, agent, tokens = (str(names.get(key, "")) for key in AttributeNames.__annotations__)
 
     def read(span: Record) -> Fact:
-        return with_people(step(span), span)
+        return with_conversation(step(span), span)
 
     def step(span: Record) -> Fact:
         get = span.attributes.get

@@ -5,12 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai
-from otel_loop_guard.dialects.facts import (
-    Call,
-    Dialect,
-    Fact,
-    ProgramHint,
-)
+from otel_loop_guard.dialects.facts import Call, Dialect, Fact, ProgramHint
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import CUT
 

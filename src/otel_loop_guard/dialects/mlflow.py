@@ -3,14 +3,7 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai, langchain, tokens
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ModelReply,
-    Pause,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ModelReply, Pause
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record

@@ -3,22 +3,16 @@
 from typing import Any
 
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ModelReply
 from otel_loop_guard.dialects.messages import history
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import event, with_people
+from otel_loop_guard.dialects.values import event, with_conversation
 from otel_loop_guard.guard.content import CLOSE_LOOK, UNKNOWN
 
 
 def read(span: Record) -> Fact | None:
     fact = _step(span)
-    return fact and with_people(fact, span, span.attributes.get("scope.agentic.session"))
+    return fact and with_conversation(fact, span, span.attributes.get("scope.agentic.session"))
 
 
 def _step(span: Record) -> Fact | None:

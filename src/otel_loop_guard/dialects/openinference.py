@@ -17,7 +17,7 @@ from otel_loop_guard.dialects.facts import (
 from otel_loop_guard.dialects.messages import flattened, outputs
 from otel_loop_guard.dialects.messages.inputs import COUNT_LIMIT_HINT, Input
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import is_pause, keyword_arguments, unwrap, with_people
+from otel_loop_guard.dialects.values import is_pause, keyword_arguments, unwrap, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 LANGSMITH = "langsmith.runs"
@@ -37,7 +37,7 @@ def read(span: Record) -> Fact | None:
     fact = _step(span, metadata)
     if fact is None:
         return langchain.in_graph(None, span, metadata) or _by_name(span)
-    return langchain.in_graph(with_people(fact, span), span, metadata)
+    return langchain.in_graph(with_conversation(fact, span), span, metadata)
 
 
 def _step(span: Record, metadata: langchain.Metadata | None) -> Fact | None:
@@ -99,6 +99,7 @@ def _tool(span: Record) -> Fact:
 
 def _model(span: Record) -> ModelReply:
     get = span.attributes.get
+    provider = get("llm.provider") or get("llm.system")
     used = tokens.of(
         get("llm.token_count.prompt"),
         get("llm.token_count.prompt_details.cache_read"),
@@ -106,10 +107,11 @@ def _model(span: Record) -> ModelReply:
         get("llm.cost.total"),
         written=get("llm.token_count.prompt_details.cache_write"),
         total=get("llm.token_count.total"),
+        provider=provider,
     )
     output, hint = NO_OUTPUT, ""
     if span.dropped_attributes:  # The whole response is one attribute, and may be left when its parts are not.
-        used = tokens.in_text(get("output.value")) or used
+        used = tokens.in_text(get("output.value"), provider) or used
         output, hint = outputs.from_response(get("output.value")), COUNT_LIMIT_HINT
     elif span.scope == LANGSMITH:
         output = outputs.from_response(get("output.value"))
@@ -117,18 +119,17 @@ def _model(span: Record) -> ModelReply:
         output = outputs.from_flattened(span.attributes, flattened.OPENINFERENCE_OUTPUT)
     if not output.requested:
         output = outputs.with_finish_reason(output, get("llm.finish_reason"), span.name == "ChatCompletion")
-    used = tokens.sold_by(used, get("llm.provider") or get("llm.system"))
     return ModelReply(get("llm.model_name"), used, output, _INPUT.read, hint=hint)
 
 
 def _by_name(span: Record) -> Fact | None:
     """These two instrumentations set no attribute until a span ends, which is after its children have."""
     if span.scope in _LANGCHAIN and "agent" in span.name.lower():
-        return with_people(AgentSpan(agent=span.name), span)
+        return with_conversation(AgentSpan(agent=span.name), span)
     if span.scope == _LLAMA_INDEX:
         owner, _, method = span.name.partition(".")
         if "Agent" in owner and method == "run":
-            return with_people(AgentSpan(agent=owner), span)
+            return with_conversation(AgentSpan(agent=owner), span)
         if owner.endswith("Tool") and method in ("call", "acall") and not span.attributes:
             return Call()
     return None

@@ -7,13 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai, langchain
-from otel_loop_guard.dialects.facts import (
-    Call,
-    Dialect,
-    Fact,
-    Pause,
-    ProgramHint,
-)
+from otel_loop_guard.dialects.facts import Call, Dialect, Fact, Pause, ProgramHint
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import is_pause
 from otel_loop_guard.guard.content import CLOSE_LOOK, CUT

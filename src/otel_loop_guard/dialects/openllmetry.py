@@ -3,15 +3,9 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai, langchain
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Handoff,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Handoff
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import keyword_arguments, unwrap, with_people
+from otel_loop_guard.dialects.values import keyword_arguments, unwrap, with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 _PROPERTY = "traceloop.association.properties."
@@ -24,7 +18,7 @@ def read(span: Record) -> Fact | None:
     if type(fact) is Call:
         fact = _without_envelopes(fact, span)
     if fact is not None:
-        fact = with_people(fact, span, get(_SESSION) or get(_THREAD), get(_USER))
+        fact = with_conversation(fact, span, get(_SESSION) or get(_THREAD), get(_USER))
     return langchain.in_graph(fact, span, langchain.metadata_under(_PROPERTY, span))
 
 

@@ -2,7 +2,7 @@
 
 from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import with_people
+from otel_loop_guard.dialects.values import with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 
@@ -20,7 +20,7 @@ def read(span: Record) -> Fact | None:
         fact = AgentSpan(agent=get("gen_ai.agent.name") or "ChatClient")
     else:
         return None
-    return with_people(fact, span, get("spring.ai.chat.client.conversation.id"))
+    return with_conversation(fact, span, get("spring.ai.chat.client.conversation.id"))
 
 
 DIALECT = Dialect("spring_ai", read, ("spring.ai.kind",), "set spring.ai.tools.observations.include-content=true")

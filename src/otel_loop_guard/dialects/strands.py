@@ -3,15 +3,7 @@
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Handoff,
-    ModelInput,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Handoff, ModelInput, ModelReply
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import event, unwrap

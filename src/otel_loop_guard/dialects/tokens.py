@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import Attributes, clean_name
 from otel_loop_guard.guard.content import parse
@@ -28,21 +26,32 @@ _GENAI_WRITES = (
 
 
 def of(
-    taken: Any, cached: Any, given: Any, cost: Any = None, *, written: Any = None, total: Any = None
+    prompt: Any,
+    cached: Any,
+    completion: Any,
+    cost: Any = None,
+    *,
+    written: Any = None,
+    total: Any = None,
+    provider: Any = None,
+    response_model: Any = None,
 ) -> Usage | None:
-    """Takes values of any type. A cost of 0 is what writers report for a model whose price they lack."""
-    taken, cached, given, written, total = count(taken), count(cached), count(given), count(written), count(total)
-    in_cache = (cached or 0) + (written or 0)
-    if taken is not None:
-        # Bedrock and Anthropic leave out of the input what they read from a cache or wrote to it.
-        if in_cache > taken or total == taken + in_cache + (given or 0):
-            taken += in_cache
-        elif total and given is not None and total > taken + given:  # Gemini's thoughts are only in the total.
-            given = total - taken
-    cost = (cost and number(cost)) or None
-    if taken is None and given is None and cost is None:
+    """Takes values of any type. Instrumentations report a cost of 0 for a model whose price they lack."""
+    if prompt is None and completion is None and not cost:
         return None
-    return Usage(taken, cached, given, cost, written or None)
+    prompt, cached, completion, written, total = map(count, (prompt, cached, completion, written, total))
+    in_cache = (cached or 0) + (written or 0)
+    if prompt is not None:
+        # Bedrock and Anthropic leave out of the input what they read from a cache or wrote to it.
+        if in_cache > prompt or total == prompt + in_cache + (completion or 0):
+            prompt += in_cache
+        elif total and completion is not None and total > prompt + completion:
+            completion = total - prompt  # Gemini counts its thinking tokens only in the total.
+    cost = (cost and number(cost)) or None
+    if prompt is None and completion is None and cost is None:
+        return None
+    provider, response_model = clean_name(provider), clean_name(response_model)
+    return Usage(prompt, cached, completion, cost, written or None, provider=provider, response_model=response_model)
 
 
 def number(value: Any) -> float | None:
@@ -61,47 +70,40 @@ def count(value: Any) -> int | None:
     return None if value is None or (found := number(value)) is None else int(found)
 
 
-def sold_by(usage: Usage | None, provider: Any, response_model: Any = None) -> Usage | None:
-    """Adds what a price depends on besides the model that was asked for."""
-    if usage is None or not (provider or response_model):
-        return usage
-    return replace(usage, provider=clean_name(provider), response_model=clean_name(response_model))
-
-
 def in_genai(attributes: Attributes) -> Usage | None:
     get = attributes.get
-    taken, given = get("gen_ai.usage.input_tokens"), get("gen_ai.usage.output_tokens")
-    if taken is None and given is None:
-        taken, given = get("gen_ai.usage.prompt_tokens"), get("gen_ai.usage.completion_tokens")
+    prompt, completion = get("gen_ai.usage.input_tokens"), get("gen_ai.usage.output_tokens")
+    if prompt is None and completion is None:
+        prompt, completion = get("gen_ai.usage.prompt_tokens"), get("gen_ai.usage.completion_tokens")
     cost = get("gen_ai.usage.cost") or get("operation.cost") or get("gen_ai.cost.total_cost")
     if cost is None and (for_input := get("gen_ai.usage.input_cost")) is not None:
         cost = _sum([for_input, get("gen_ai.usage.output_cost")])
     cached, written = _first(attributes, _GENAI_READS), _first(attributes, _GENAI_WRITES)
     total = get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens")
-    used = of(taken, cached, given, cost, written=written, total=total)
-    return sold_by(used, get("gen_ai.provider.name") or get("gen_ai.system"), get("gen_ai.response.model"))
+    provider, model = get("gen_ai.provider.name") or get("gen_ai.system"), get("gen_ai.response.model")
+    return of(prompt, cached, completion, cost, written=written, total=total, provider=provider, response_model=model)
 
 
-def in_response(counts: Any, cost: Any = None) -> Usage | None:
+def in_response(counts: Any, cost: Any = None, provider: Any = None) -> Usage | None:
     """Reads the `usage` object of OpenAI's or Anthropic's responses, which tracers often copy."""
     if not hasattr(counts, "get"):
         return of(None, None, None, cost)
     get = counts.get
-    taken, given = get("prompt_tokens", get("input_tokens")), get("completion_tokens", get("output_tokens"))
+    prompt, completion = get("prompt_tokens", get("input_tokens")), get("completion_tokens", get("output_tokens"))
     details = get("prompt_tokens_details") or get("input_tokens_details")
     cached = (details if type(details) is dict else counts).get("cached_tokens", get("cache_read_input_tokens"))
     written = get("cache_creation_input_tokens")
-    if cached is not None and not ("prompt_tokens" in counts or "total_tokens" in counts) and count(taken) is not None:
+    if cached is not None and not ("prompt_tokens" in counts or "total_tokens" in counts) and count(prompt) is not None:
         # Anthropic, which gives no total, leaves out of the input what it read from its cache or wrote to it.
-        taken = _sum([taken, get("cache_read_input_tokens"), written])
-    return of(taken, cached, given, cost, written=written, total=get("total_tokens"))
+        prompt = _sum([prompt, get("cache_read_input_tokens"), written])
+    return of(prompt, cached, completion, cost, written=written, total=get("total_tokens"), provider=provider)
 
 
-def in_text(response: Any) -> Usage | None:
+def in_text(response: Any, provider: Any = None) -> Usage | None:
     """Finds the `usage` object near the end of a whole response, in JSON or Python's `repr`, without decoding it."""
     if type(response) is not str or (at := max(response.rfind('usage":'), response.rfind("usage':"))) < 0:
         return None
-    return in_response({name: int(number) for name, number in _COUNT_IN_TEXT.findall(response, at)})
+    return in_response({name: int(number) for name, number in _COUNT_IN_TEXT.findall(response, at)}, provider=provider)
 
 
 def in_langfuse(counts: Any, costs: Any) -> Usage | None:
@@ -111,17 +113,17 @@ def in_langfuse(counts: Any, costs: Any) -> Usage | None:
         cost = costs.get("total") or _sum(list(costs.values()))
     if type(counts) is not dict or not ("input" in counts or "output" in counts):
         return in_response(_with_snake_case(counts) if type(counts) is dict else None, cost)
-    taken, given, cached, written = counts.get("input"), counts.get("output"), None, None
+    prompt, completion, cached, written = counts.get("input"), counts.get("output"), None, None
     if len(counts) > 2:
         others = {name: value for name, value in counts.items() if name not in ("input_tokens", "output_tokens")}
-        whole_input = _sum([taken, *(value for name, value in others.items() if name.startswith(_LANGFUSE_INPUT))])
-        whole_output = _sum([given, *(value for name, value in others.items() if name.startswith("output_"))])
+        whole_input = _sum([prompt, *(value for name, value in others.items() if name.startswith(_LANGFUSE_INPUT))])
+        whole_output = _sum([completion, *(value for name, value in others.items() if name.startswith("output_"))])
         cached = _sum([value for name, value in others.items() if "cache_read" in name or "cached" in name])
         written = _sum([value for name, value in others.items() if any(part in name for part in _LANGFUSE_WRITES)])
         # Older SDKs count the parts within `input` and `output` as well, which shows in the total.
-        if counts.get("total") != _sum([taken, given]):
-            taken, given = whole_input, whole_output
-    return of(taken, cached, given, cost, written=written)
+        if counts.get("total") != _sum([prompt, completion]):
+            prompt, completion = whole_input, whole_output
+    return of(prompt, cached, completion, cost, written=written)
 
 
 def _first(attributes: Attributes, names: tuple[str, ...]) -> Any:

@@ -7,10 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects import tokens
-from otel_loop_guard.dialects.facts import (
-    Fact,
-    Usage,
-)
+from otel_loop_guard.dialects.facts import Fact, Usage
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.guard.content import UNKNOWN, parse
 
@@ -33,7 +30,7 @@ def user_of(span: Record) -> Any:
     return span.attributes.get("user.id") or span.attributes.get("enduser.id")
 
 
-def with_people(fact: Fact, span: Record, conversation: Any = None, user: Any = None) -> Fact:
+def with_conversation(fact: Fact, span: Record, conversation: Any = None, user: Any = None) -> Fact:
     """Adds the conversation and the user. The last two arguments stand in where the shared attributes are missing."""
     conversation, user = conversation_of(span) or conversation, user_of(span) or user
     return replace(fact, conversation=conversation, user=user) if conversation or user else fact

@@ -7,7 +7,7 @@ from otel_loop_guard.dialects.facts import NO_OUTPUT, AgentSpan, Call, Dialect, 
 from otel_loop_guard.dialects.messages import outputs
 from otel_loop_guard.dialects.messages.inputs import Input
 from otel_loop_guard.dialects.record import Record
-from otel_loop_guard.dialects.values import with_people
+from otel_loop_guard.dialects.values import with_conversation
 from otel_loop_guard.guard.content import UNKNOWN
 
 _INPUT = Input("ai.prompt.messages")
@@ -30,16 +30,20 @@ def read(span: Record) -> Fact | None:
     else:
         return None
     fact = replace(fact, agent=get("ai.telemetry.functionId"))
-    return with_people(fact, span, get("ai.telemetry.metadata.sessionId"), get("ai.telemetry.metadata.userId"))
+    return with_conversation(fact, span, get("ai.telemetry.metadata.sessionId"), get("ai.telemetry.metadata.userId"))
 
 
 def _model_call(span: Record) -> ModelReply:
     get = span.attributes.get
-    cached = get("ai.usage.inputTokenDetails.cacheReadTokens", get("ai.usage.cachedInputTokens"))
-    written, total = get("ai.usage.inputTokenDetails.cacheWriteTokens"), get("ai.usage.totalTokens")
-    used = tokens.of(get("ai.usage.inputTokens"), cached, get("ai.usage.outputTokens"), written=written, total=total)
-    provider = str(get("ai.model.provider", "")).partition(".")[0]  # It is written with its API, as in "groq.chat".
-    used = tokens.sold_by(used, provider, get("ai.response.model"))
+    used = tokens.of(
+        get("ai.usage.inputTokens"),
+        get("ai.usage.inputTokenDetails.cacheReadTokens", get("ai.usage.cachedInputTokens")),
+        get("ai.usage.outputTokens"),
+        written=get("ai.usage.inputTokenDetails.cacheWriteTokens"),
+        total=get("ai.usage.totalTokens"),
+        provider=str(get("ai.model.provider", "")).partition(".")[0],  # It comes with its API, as in "groq.chat".
+        response_model=get("ai.response.model"),
+    )
     if type(calls := get("ai.response.toolCalls")) is str and (requested := calls.count('"toolCallId":')):
         output = ModelOutput(requested)
     elif text := get("ai.response.text"):

@@ -10,14 +10,12 @@ from typing import Any, TypeVar, Unpack, cast, overload
 from otel_loop_guard.enforce.content import Parameters
 from otel_loop_guard.enforce.decorator import GuardedCall, PlainCall, ScopedCall, guarded
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
-from otel_loop_guard.enforce.modes import LoopDetected, Mode
-from otel_loop_guard.enforce.pair import GuardedRun
+from otel_loop_guard.enforce.guarded_run import GuardedRun
+from otel_loop_guard.enforce.modes import Mode
 from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.enforce.scopes import Scope, Scopes
 from otel_loop_guard.enforce.traced_calls import TracedCalls
 from otel_loop_guard.guard.signature import check_tool_name
-
-__all__ = ["Enforcer", "GuardedRun", "LoopDetected"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 

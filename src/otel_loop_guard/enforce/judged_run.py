@@ -9,7 +9,7 @@ from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.enforce.enforcement import Enforcement
 from otel_loop_guard.enforce.modes import Intervention
 from otel_loop_guard.guard.decision import Decision, Phase
-from otel_loop_guard.guard.detector import Finding
+from otel_loop_guard.guard.findings import Finding
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.events import RunEvent

@@ -6,7 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from otel_loop_guard.enforce.run import EnforcedRun, Request
+from otel_loop_guard.enforce.calls import Request
+from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.guard.content import NOTICE, without
 
 

@@ -10,10 +10,11 @@ from itertools import islice
 from typing import Any, TypeVar, Unpack
 
 from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.enforce.calls import Request
 from otel_loop_guard.enforce.content import decoded_arguments
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode
-from otel_loop_guard.enforce.run import EnforcedRun, Request
+from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.extras import needs_extra
 
 with needs_extra("openai-agents"):

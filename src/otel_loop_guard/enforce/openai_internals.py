@@ -97,11 +97,11 @@ def _report(error: Exception) -> None:
         reporter.fault("internal", error)
 
 
-def _refusing(call: Arguments, rejection: str | None) -> str | None:
+def _refuse_call(call: Arguments, rejection: str | None) -> str | None:
     return before_function_call(call["tool_context"]) if rejection is None else rejection
 
 
-def _suggesting(call: Arguments, checked: Any) -> Any:
+def _add_suggestion(call: Arguments, checked: Any) -> Any:
     """The SDK would write a dict or a list as text anyway. Anything else may be an image or a file."""
     text = after_function_call(call["tool_context"], checked.output)
     if text is None or type(checked.output) not in (str, dict, list):
@@ -109,7 +109,7 @@ def _suggesting(call: Arguments, checked: Any) -> Any:
     return replace(checked, output=f"{checked.output}\n\n{text}", is_rejection=True)
 
 
-def _halting(turn: Arguments) -> None:
+def _answer_if_halted(turn: Arguments) -> None:
     context, bindings = turn["context_wrapper"], turn["bindings"]
     if (invocation := Invocation.of_turn(context, bindings.public_agent)) and (
         halt := invocation.end_turn()
@@ -123,7 +123,7 @@ def _halting(turn: Arguments) -> None:
         turn["run_config"].model = _LastMessage(halt.text)
 
 
-def _sparing(check: Arguments) -> None:
+def _skip_output_guardrail(check: Arguments) -> None:
     """A guardrail expects the agent's `output_type`, and has nothing to check in the guard's own words."""
     output, invocation = check["agent_output"], Invocation.find(check["context"])
     if type(output) is str and invocation is not None and invocation.own_words == output:
@@ -132,17 +132,17 @@ def _sparing(check: Arguments) -> None:
 
 
 _INTERNALS = (
-    _Internal("agents.run", "run_single_turn", _OF_A_TURN, before=_halting),
-    _Internal("agents.run_internal.run_loop", "run_single_turn_streamed", _OF_A_TURN, before=_halting),
+    _Internal("agents.run", "run_single_turn", _OF_A_TURN, before=_answer_if_halted),
+    _Internal("agents.run_internal.run_loop", "run_single_turn_streamed", _OF_A_TURN, before=_answer_if_halted),
     _Internal("agents.run_internal.agent_bindings", "AgentBindings", ("public_agent", "execution_agent")),
     _Internal(
         "agents.run_internal.guardrails",
         "run_single_output_guardrail",
         ("guardrail", "agent_output", "context"),
-        before=_sparing,
+        before=_skip_output_guardrail,
     ),
-    _Internal(_TOOLS, "_execute_tool_input_guardrails", ("tool_context",), after=_refusing),
-    _Internal(_TOOLS, "_execute_tool_output_guardrails", ("tool_context",), after=_suggesting),
+    _Internal(_TOOLS, "_execute_tool_input_guardrails", ("tool_context",), after=_refuse_call),
+    _Internal(_TOOLS, "_execute_tool_output_guardrails", ("tool_context",), after=_add_suggestion),
     _Internal(_TOOLS, "_ToolOutputGuardrailExecutionResult", ("output", "is_rejection")),
     _Internal("agents", "RunContextWrapper", ("_tool_invocations",)),
 )

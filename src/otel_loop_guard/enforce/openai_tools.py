@@ -8,10 +8,11 @@ import agents
 from agents.tool_context import ToolContext
 from openai.types.responses.response_computer_tool_call import ActionScreenshot
 
+from otel_loop_guard.enforce.calls import Request
 from otel_loop_guard.enforce.content import decoded_arguments, with_suggestion
 from otel_loop_guard.enforce.modes import suggestion
 from otel_loop_guard.enforce.openai_runs import Invocation
-from otel_loop_guard.enforce.run import EnforcedRun, Request
+from otel_loop_guard.enforce.run import EnforcedRun
 
 _FAILED = agents.default_tool_error_function(agents.RunContextWrapper(None), Exception())
 """The SDK hands on a failure as text that begins like this."""

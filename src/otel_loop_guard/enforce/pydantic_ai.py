@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any, Self, Unpack
 
 from otel_loop_guard.dialects.facts import Usage
+from otel_loop_guard.enforce.calls import Request
 from otel_loop_guard.enforce.content import decoded_arguments, is_pause, with_suggestion
 from otel_loop_guard.enforce.enforcement import Callback, Enforcement, EnforcerOptions
 from otel_loop_guard.enforce.modes import Mode, suggestion
-from otel_loop_guard.enforce.run import EnforcedRun, Request
+from otel_loop_guard.enforce.run import EnforcedRun
 from otel_loop_guard.extras import needs_extra
 
 with needs_extra("pydantic-ai"):

@@ -23,9 +23,7 @@ from otel_loop_guard.guard.snapshots import Snapshots
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.calls.claims import ANSWER, HANDOFF, Claim
 from otel_loop_guard.runs.judging.run import RunInfo
-from otel_loop_guard.telemetry.reporter import delivering
-
-__all__ = ["EnforcedRun", "Request"]
+from otel_loop_guard.telemetry.delivery import delivering
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from otel_loop_guard.guard.decision import Code
 from otel_loop_guard.guard.entries import Entry, Kind
 from otel_loop_guard.guard.findings import Finding, Pattern
 from otel_loop_guard.guard.history import History
-from otel_loop_guard.guard.memory import Memory, token
+from otel_loop_guard.guard.memory import Memory
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.guard.tuning import LOOP_IS_OVER, REMEMBERED
@@ -59,7 +59,7 @@ class Balanced:
         history.place(unanswered)
         link = history.best_link(unanswered)
         has_waited = link is not None and link.row.kind is Kind.WAIT
-        if loop is not None and loop.refused.count(token(unanswered.attempt)):
+        if loop is not None and unanswered.attempt in loop.refused:
             if has_waited and loop.finding.pattern is not Pattern.ENDLESS_WAIT:
                 return None
             pattern, count, evidence = Pattern.ALREADY_STALE, loop.calls, loop.finding.evidence
@@ -98,7 +98,7 @@ class Balanced:
         refused = Memory(REMEMBERED)
         for entry in finding.steps:
             if entry.number >= max(fresh, default=0) and entry.attempt is not None:
-                refused.add(token(entry.attempt))
+                refused.add(entry.attempt)
         self._loop = _Loop(
             finding=replace(finding, steps=()),
             turn=self._history.turn,
@@ -119,9 +119,9 @@ class Balanced:
         if entry.stale:
             loop.calls, loop.fresh_calls = loop.calls + 1, 0
             if entry.attempt is not None:
-                loop.refused.add(token(entry.attempt))
+                loop.refused.add(entry.attempt)
             return replace(found, pattern=Pattern.STILL_LOOPING, tool=entry.tool, count=loop.calls, steps=[entry])
-        loop.refused.tokens = b""
+        loop.refused.clear()
         # The rest of the batch that began the loop is no recovery. Nor is a new query that gets the same old answer.
         has_moved = entry.evidence is not None and entry.evidence.has_cause
         if entry.turn > loop.turn and (has_moved or entry.wording is None or entry.wording != loop.wording):

@@ -8,13 +8,11 @@ from otel_loop_guard.guard.cuts import SHORTEST_LIMIT, CutFinder
 from otel_loop_guard.guard.decision import Code, Summary
 from otel_loop_guard.guard.entries import Entry
 from otel_loop_guard.guard.findings import Finding, Pattern
-from otel_loop_guard.guard.memory import Memory, token
+from otel_loop_guard.guard.memory import Memory
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.guard.strict import Strict
 from otel_loop_guard.guard.tuning import COMPARED_STEPS
-
-__all__ = ["Detector", "Entry", "Finding"]
 
 _CALLS_REMEMBERED = 512
 _EMPTY_BYTES = 1500
@@ -56,7 +54,7 @@ class Detector:
         """`source` is the caller's own note on the step, and `seconds` is how long the step took."""
         if step.cut_length >= SHORTEST_LIMIT:
             step = self._cuts.checked(step)
-        is_new = step.key is None or not self._calls.add(token(step.key))
+        is_new = step.key is None or not self._calls.add(step.key)
         self.total += 1
         self._has_open_turn = True
         self._unique += is_new

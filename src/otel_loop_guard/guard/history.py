@@ -6,7 +6,7 @@ from typing import NamedTuple
 from otel_loop_guard.guard.compare import compare
 from otel_loop_guard.guard.entries import Entry, Kind
 from otel_loop_guard.guard.evidence import Asked, Between, Evidence
-from otel_loop_guard.guard.memory import Memory, token
+from otel_loop_guard.guard.memory import Memory
 from otel_loop_guard.guard.noise import Noise
 from otel_loop_guard.guard.options import Policy, ToolPolicy
 from otel_loop_guard.guard.table import Row, row_for
@@ -82,7 +82,7 @@ class History:
         if step.waits or (entry.at is not None and self._last_start + IDLE_SECONDS <= entry.at):
             self._has_paused = True
         self._last_start = math.inf if entry.at is None else entry.at
-        mark = token((step.result or 0) ^ (entry.attempt or 0))
+        mark = (step.result or 0) ^ (entry.attempt or 0)
         entry.is_exact_repeat = step.key is not None and step.result is not None and self._results.add(mark)
         is_repeat = entry.is_exact_repeat or (step.result is None and not entry.is_first_try)
 
@@ -147,7 +147,7 @@ class History:
     def spend(self) -> None:
         """Forgets the evidence of a loop that is over, so that a second one has to show itself in full."""
         del self.entries[:-1]
-        self._second_looks.tokens = b""
+        self._second_looks.clear()
         self.drought = 0.0
 
     def weight(self) -> int:
@@ -164,11 +164,11 @@ class History:
         so_far = last.score if evidence.is_same_turn and last.row == row.name else earlier.score
         return Link(earlier, evidence, row, weight, so_far + weight)
 
-    def _count(self, entry: Entry, mark: bytes, weight: float) -> None:
+    def _count(self, entry: Entry, mark: int, weight: float) -> None:
         """Adds the step to the drought. A batch adds what its least repetitive call does: nothing, if that is new."""
         added = 0.0
         if not entry.stale or entry.may_be_progress:
-            self._second_looks.tokens = b""
+            self._second_looks.clear()
         if not entry.stale:
             self.drought *= 1 if entry.failed else RELIEF
             self.waiting.clear()
@@ -181,7 +181,7 @@ class History:
             added = self._drought_of(entry, mark, weight)
         self._turn_drought = added if self._turn_drought is None else min(added, self._turn_drought)
 
-    def _drought_of(self, entry: Entry, mark: bytes, weight: float) -> float:
+    def _drought_of(self, entry: Entry, mark: int, weight: float) -> float:
         is_third_look = entry.is_exact_repeat and self._second_looks.add(mark)
         if not weight:
             return THIRD_LOOK if is_third_look else GLANCE

@@ -3,39 +3,39 @@
 from struct import Struct
 
 _pack = Struct("I").pack
-_SIZE = 4
-
-
-def token(digest: int | None) -> bytes:
-    return _pack((digest or 0) & 0xFFFFFFFF)
+_LOW_BITS = 0xFFFFFFFF
+DIGEST_BYTES = 4
 
 
 class Memory:
-    """The latest tokens, laid end to end. About one token in a million is wrongly taken as known."""
+    """The low bits of the latest digests, laid end to end. About one digest in a million is wrongly taken as known."""
 
-    __slots__ = ("_most", "tokens")
+    __slots__ = ("_most_bytes", "_packed")
 
     def __init__(self, most: int) -> None:
-        self._most = most
-        self.tokens = b""
+        self._most_bytes = most * DIGEST_BYTES
+        self._packed = b""
+
+    def __contains__(self, digest: int | None) -> bool:
+        return self._packed.find(_pack((digest or 0) & _LOW_BITS)) >= 0
 
     @property
     def size(self) -> int:
-        return len(self.tokens)
+        return len(self._packed)
 
     @property
     def is_full(self) -> bool:
-        return len(self.tokens) == _SIZE * self._most
+        return len(self._packed) == self._most_bytes
 
-    def add(self, new: bytes) -> bool:
-        """Adds a token unless it is known, and says whether it was."""
-        if self.tokens.find(new) >= 0:
+    def add(self, digest: int) -> bool:
+        """Adds a digest unless it is known, and says whether it was known."""
+        if self._packed.find(new := _pack(digest & _LOW_BITS)) >= 0:
             return True
-        self.tokens = (self.tokens + new)[-_SIZE * self._most :]
+        self._packed = (self._packed + new)[-self._most_bytes :]
         return False
 
-    def extend(self, tokens: bytes) -> None:
-        self.tokens = (self.tokens + tokens)[-_SIZE * self._most :]
+    def extend(self, packed: bytes) -> None:
+        self._packed = (self._packed + packed)[-self._most_bytes :]
 
-    def count(self, wanted: bytes) -> int:
-        return self.tokens.count(wanted)
+    def clear(self) -> None:
+        self._packed = b""

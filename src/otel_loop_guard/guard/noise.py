@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from otel_loop_guard.guard.entries import Entry
-from otel_loop_guard.guard.memory import Memory, token
+from otel_loop_guard.guard.memory import DIGEST_BYTES, Memory
 from otel_loop_guard.guard.movement import meters_among
 from otel_loop_guard.guard.sketches import figures_of
 from otel_loop_guard.guard.steps import ToolCall
@@ -21,14 +21,14 @@ class Noise:
 
     def attempt_of(self, step: ToolCall) -> int | None:
         """The key of a call that has a UUID, or a digest of the rest if the model made the UUID up."""
-        is_made_up = self._uuids is not None and not self._uuids.count(token(step.attempt.own_key))
+        is_made_up = self._uuids is not None and step.attempt.own_key not in self._uuids
         return step.attempt.without_key if is_made_up else step.key
 
     def learn(self, entry: Entry, recent: Sequence[Entry]) -> None:
         outcome = entry.outcome
         if outcome.uuids and self._uuids is not None:
             self._uuids.extend(outcome.uuids)
-            if len(outcome.uuids) >= MOST_FIGURES * len(token(0)) or self._uuids.is_full:
+            if len(outcome.uuids) >= MOST_FIGURES * DIGEST_BYTES or self._uuids.is_full:
                 self._uuids = None
         if len(recent) < 2 or not (outcome.figures and recent[-1].outcome.figures and recent[-2].outcome.figures):
             return

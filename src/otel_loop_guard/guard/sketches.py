@@ -54,7 +54,8 @@ _CHECKSUM = b"0" * 40
 """So many hex digits stand for content, such as a screenshot or a commit. They are no id."""
 
 _FIGURE = Struct("<Id")
-_NUMBER = re.compile(rb"([0-9]{1,18}(?:,[0-9]{3}(?![0-9])){0,6}(?:\.[0-9]+)?)")
+_NUMBER = re.compile(rb"([0-9][0-9]{0,17}+(?:,[0-9]{3}(?![0-9])){0,6}+(?:\.[0-9]+)?+)")
+"""The first digit is written apart, since `re` then skips to the next digit and does not try every position."""
 _ALL_BUT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
 _CODE = re.compile(rb"[/=(_<>|;$*{]| -")
 _PAGED = re.compile(rb'(?:page|offset|skip|limit)\w*"?[:= ]+"?\d')

@@ -90,9 +90,19 @@ class OpenSpans:
 
     def start(self, span: Any) -> LiveNode:
         key, parent_id, remote, name, sampled, start = identity_of(span)
-        nodes, node = self.nodes, LiveNode(key, parent_id, remote, name, None, start)
-        node.trace_id, node.span_id = key
-        node.sampled, node.span, node.reader = sampled, weakref.ref(span), self._reader
+        nodes = self.nodes
+        node = LiveNode(
+            key,
+            parent_id,
+            remote,
+            name,
+            start=start,
+            trace_id=key[0],
+            span_id=key[1],
+            sampled=sampled,
+            span=weakref.ref(span),
+            reader=self._reader,
+        )
         if (parent := nodes.get((key[0], parent_id))) is not None and parent.depth < MOST_ANCESTORS:
             node.parent, node.depth = parent, parent.depth + 1
             parent.children[key[1]] = node

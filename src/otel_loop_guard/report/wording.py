@@ -213,6 +213,12 @@ def dollars(amount: float) -> str:
     return f"${amount:.1g}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
+def one_line(content: str, longest: int) -> str:
+    """Escapes control characters, so that recorded content cannot send commands to a terminal or begin a new line."""
+    start = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in content[:longest])
+    return start + ("..." if len(content) > longest else "")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from otel_loop_guard.guard.decision import Decision, Phase
-from otel_loop_guard.guard.detector import Entry, Finding
+from otel_loop_guard.guard.entries import Entry
+from otel_loop_guard.guard.findings import Finding
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs.blind_spots import BlindSpot
 from otel_loop_guard.runs.judging.waste import Loop, ModelCall, Source

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from otel_loop_guard.dialects import DIALECTS, mapped
 from otel_loop_guard.dialects.facts import (
+    MODEL_CALLS,
     AgentSpan,
     Call,
     Dialect,
@@ -84,18 +85,15 @@ class RecordReader:
                 left.fact = Moved()
             nodes.append(_node_outside_the_tree(record, fact))
         node = nodes[-1]
-        node.fact, node.recorder, node.hint = (
-            fact,
-            hash((record.scope, dialect.name)),
-            fact.hint or dialect.content_hint,
-        )
+        node.fact, node.hint = fact, fact.hint or dialect.content_hint
+        node.recorder = hash((record.scope, dialect.name))
         if fact.seconds is not None or not 0 < record.start <= record.end <= record.start + _LONGEST_RECORD:
             node.start, node.end = _times(record, fact)
         if record.error is not None and type(fact) is not Call:
             node.error = _error_digest(record)
         if type(fact) is Call:
             self._take_call(node, fact, record)
-        elif isinstance(fact, ModelReply | ModelRequest):
+        elif isinstance(fact, MODEL_CALLS):
             self._take_model_call(node, fact, record, is_live=own is not None)
         elif type(fact) is Handoff:
             self._digest_words(node, None, fact.note, record)
@@ -134,7 +132,7 @@ class RecordReader:
             if record.error is not None:
                 node.fact = replace(fact, failed=True)
             self._digest_words(node, fact.model, fact.output.answer, record)
-        if not is_live and isinstance(node.fact, ModelReply | ModelRequest):
+        if not is_live and isinstance(node.fact, MODEL_CALLS):
             node.fact = replace(node.fact, read_input=None)  # `audit` stores nodes, and a function cannot be stored.
 
     def _digest_words(self, node: Node, model: Any, words: Any, record: Record) -> None:
@@ -155,14 +153,17 @@ def take_input(node: Node) -> ModelInput | None:
     given, fact, node.input = node.input, node.fact, None
     if not isinstance(given, Record):
         return given
-    return fact.read_input(given) if isinstance(fact, ModelReply | ModelRequest) and fact.read_input else None
+    return fact.read_input(given) if isinstance(fact, MODEL_CALLS) and fact.read_input else None
 
 
 def input_mentions(node: Node, call_id: str) -> bool:
     """Says whether a model call's input has a call of this id. For a live node, that saves decoding the history."""
-    if isinstance(given := node.input, Record):
-        return any(type(value) is str and call_id in value for value in given.attributes.values())
-    return given is not None and any(call.call_id == call_id for call in given.calls)
+    if not isinstance(given := node.input, Record):
+        return given is not None and any(call.call_id == call_id for call in given.calls)
+    for value in given.attributes.values():  # noqa: SIM110
+        if type(value) is str and call_id in value:
+            return True
+    return False
 
 
 def session_run(resource: Resource, fact: Fact) -> Key:
@@ -195,7 +196,7 @@ def _node_outside_the_tree(record: Record, fact: Fact) -> Node:
 
     In a session, its parent is an id that stands for its run.
     """
-    said = replace(fact, read_input=None) if isinstance(fact, ModelReply | ModelRequest) else fact
+    said = replace(fact, read_input=None) if isinstance(fact, MODEL_CALLS) else fact
     node, node_id = _span_node(record), _id(record.span_id, record.end, record.name, said)
     node.is_log = record.is_log
     if fact.session:

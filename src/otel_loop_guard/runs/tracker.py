@@ -15,7 +15,7 @@ from otel_loop_guard.dialects.facts import (
 )
 from otel_loop_guard.dialects.record import Record, clean_name
 from otel_loop_guard.runs.blind_spots import BlindSpot
-from otel_loop_guard.runs.calls.ledger import MCP_PREFIX, Ledger, fuller
+from otel_loop_guard.runs.calls.ledger import MCP_PREFIX, Ledger, with_best_content
 from otel_loop_guard.runs.events import Listener, RecordSeen, Unseen
 from otel_loop_guard.runs.judging.rounds import Delegation
 from otel_loop_guard.runs.judging.waste import Price, reported_cost
@@ -80,7 +80,7 @@ class Tracker:
         """Takes in a record that has ended. `model_start` is for a model call whose span is still open beside it."""
         fact, runs = node.fact, self.table
         if type(fact) is Call:
-            self._add_call(node if node.inner is None else fuller(node, node.inner), now, model_start)
+            self._add_call(node if node.inner is None else with_best_content(node, node.inner), now, model_start)
             return
         self.count(node)
         if type(fact) is ModelReply:
@@ -110,7 +110,7 @@ class Tracker:
             if run.info.agent is None and run.place.owner is not TOP and type(fact) is not Call:
                 is_graph = run.place.owner is AGENT and type(fact) is not AgentSpan
                 run.info.agent = clean_name(fact.agent or ((node.safe_name or node.name) if is_graph else None))
-            run.learn_people(node)
+            run.learn_conversation(node)
             run.is_paused |= type(fact) is AgentSpan and fact.paused
             self._leave(run, is_alone=len(owned) == 1)
             if run.is_waiting and run.knows_task and not run.was_resumed and node.error is not None:
@@ -184,7 +184,7 @@ class Tracker:
                 awaits_results = bool(last.requested) and not (given and given.calls)
                 run = self._next_run(run, node, place, now, is_guess, awaits_results)
             run.add_reply(node, reply, given)
-        runs.file(run)
+        runs.index(run)
         runs.set_spare(run, run.is_spare)
         if reply.ends_run:
             runs.end(run.info.key)

@@ -10,7 +10,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable
 from itertools import filterfalse
 
-from otel_loop_guard.dialects.facts import Call, Message, ModelInput
+from otel_loop_guard.dialects.facts import MODEL_CALLS, Call, Message, ModelInput
 from otel_loop_guard.guard.content import UNKNOWN, canonical
 from otel_loop_guard.runs.events import Evicted, Listener, RecordSeen
 from otel_loop_guard.runs.judging.rounds import Delegation
@@ -18,7 +18,7 @@ from otel_loop_guard.runs.requests.delegations import delegate
 from otel_loop_guard.runs.threads.traced_run import TracedRun
 from otel_loop_guard.runs.tracker import STEPS, Tracker
 from otel_loop_guard.runs.tree.node import Key, Node
-from otel_loop_guard.runs.tree.order import MODEL_CALLS, in_order
+from otel_loop_guard.runs.tree.order import in_order
 from otel_loop_guard.serve.lone_turns import lone_turns
 
 _WEIGHT_PER_RUN = 50

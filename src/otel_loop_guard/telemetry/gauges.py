@@ -12,7 +12,7 @@ from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.upkeep.table import RunTable
 from otel_loop_guard.telemetry.catalog import ACTIVE, LOOP_AGE, STUCK_AGE, STUCK_LISTED, STUCK_SECONDS
-from otel_loop_guard.telemetry.private import forget_series
+from otel_loop_guard.telemetry.sdk_internals import forget_series
 from otel_loop_guard.telemetry.series import Cap, Labels, Series, observations
 
 _MOST_STUCK_SERIES = 1000

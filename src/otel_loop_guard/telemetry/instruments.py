@@ -18,7 +18,7 @@ from otel_loop_guard.guard.decision import LOOP_CODES, Code
 from otel_loop_guard.telemetry import catalog
 from otel_loop_guard.telemetry.catalog import Metric
 from otel_loop_guard.telemetry.gauges import Gauges
-from otel_loop_guard.telemetry.private import forget_series, renew_locks
+from otel_loop_guard.telemetry.sdk_internals import forget_series, renew_locks
 from otel_loop_guard.telemetry.series import Cap, Labels, ReleaseSeries, Series, attributes
 
 SCOPE = "otel_loop_guard"

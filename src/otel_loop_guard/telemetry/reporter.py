@@ -16,16 +16,14 @@ from otel_loop_guard.runs import events
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.judging.waste import Source
 from otel_loop_guard.runs.upkeep.table import RunTable
-from otel_loop_guard.telemetry import prices, private, signs_of_life
+from otel_loop_guard.telemetry import prices, sdk_internals, signs_of_life
 from otel_loop_guard.telemetry.blindness import Blindness
-from otel_loop_guard.telemetry.delivery import Notice, Sender, delivering
+from otel_loop_guard.telemetry.delivery import Sender
 from otel_loop_guard.telemetry.events import Events, LoggerProvider, context_of, event_attributes
 from otel_loop_guard.telemetry.gauges import owner_of
 from otel_loop_guard.telemetry.instruments import instruments_for
 from otel_loop_guard.telemetry.log import LimitedLog, logger
 from otel_loop_guard.telemetry.webhook import channel, messages
-
-__all__ = ["Notice", "Reporter", "delivering"]
 
 _OK = Code.OK.value
 _LONGEST_QUOTE = 200
@@ -96,7 +94,7 @@ class Reporter(Sender):
 
     def own_service(self) -> str:
         """Gives this process's service name, for use where no span gives one."""
-        name = private.service_name(self.providers[0] or metrics.get_meter_provider())
+        name = sdk_internals.service_name(self.providers[0] or metrics.get_meter_provider())
         return clean_name(name or os.environ.get("OTEL_SERVICE_NAME")) or UNKNOWN_SERVICE
 
     def start_at_zero(self) -> None:

@@ -90,11 +90,11 @@ def read(record: Record) -> Fact | None:
 
 def _response(attributes: Attributes) -> ModelReply:
     get = attributes.get
-    taken, cached, written = (count(get(f"{kind}_tokens")) for kind in ("input", "cache_read", "cache_creation"))
-    if taken is not None:
-        taken += (cached or 0) + (written or 0)
-    given, for_an_hour = count(get("output_tokens")), count(get("cache_creation_1h_tokens"))
-    used = Usage(taken, cached, given, number(get("cost_usd")), written or None, for_an_hour or None)
+    prompt, cached, written = (count(get(f"{kind}_tokens")) for kind in ("input", "cache_read", "cache_creation"))
+    if prompt is not None:
+        prompt += (cached or 0) + (written or 0)
+    completion, for_an_hour = count(get("output_tokens")), count(get("cache_creation_1h_tokens"))
+    used = Usage(prompt, cached, completion, number(get("cost_usd")), written or None, for_an_hour or None)
     return ModelReply(get("model"), used, response_id=get("request_id"))
 
 

@@ -17,8 +17,8 @@ from otel_loop_guard.dialects.facts import (
     Prompt,
     Usage,
 )
-from otel_loop_guard.dialects.record import Attributes, Record
-from otel_loop_guard.dialects.tokens import count, sold_by
+from otel_loop_guard.dialects.record import Attributes, Record, clean_name
+from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import CUT
 
 FILE_SCOPE = "codex.files"
@@ -48,9 +48,9 @@ def read(record: Record) -> Fact | None:
         fact = Prompt()
     elif record.name in _REQUESTS:
         fact = ModelRequest(seconds=seconds(get("duration_ms")))
-    elif (taken := count(get("input_token_count"))) is not None:
-        used = Usage(taken, count(get("cached_token_count")), count(get("output_token_count")))
-        fact = ModelReply(get("model"), sold_by(used, get("provider_name")))
+    elif (prompt := count(get("input_token_count"))) is not None:
+        used = Usage(prompt, count(get("cached_token_count")), count(get("output_token_count")))
+        fact = ModelReply(get("model"), replace(used, provider=clean_name(get("provider_name"))))
     else:
         return None
     conversation = get("conversation.id")  # A sub-agent has a conversation of its own.

@@ -6,13 +6,7 @@ from msgspec.structs import replace
 
 from otel_loop_guard.dialects import genai
 from otel_loop_guard.dialects.coding.fields import arguments, without_envelope
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    ProgramHint,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, ProgramHint
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.guard.content import CUT
 

@@ -6,16 +6,7 @@ from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding import gemini_logs
 from otel_loop_guard.dialects.coding.fields import fields, without_envelope
-from otel_loop_guard.dialects.facts import (
-    AgentSpan,
-    Call,
-    Dialect,
-    Fact,
-    Ignored,
-    ModelReply,
-    ProgramHint,
-    Usage,
-)
+from otel_loop_guard.dialects.facts import AgentSpan, Call, Dialect, Fact, Ignored, ModelReply, ProgramHint, Usage
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import CUT

@@ -10,15 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding.fields import arguments, fields, is_false, seconds, text, user_id, with_media
-from otel_loop_guard.dialects.facts import (
-    Call,
-    Fact,
-    ModelInput,
-    ModelReply,
-    ModelRequest,
-    Prompt,
-    Usage,
-)
+from otel_loop_guard.dialects.facts import Call, Fact, ModelInput, ModelReply, ModelRequest, Prompt, Usage
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.dialects.tokens import count
 from otel_loop_guard.guard.content import UNKNOWN
@@ -102,7 +94,7 @@ def _parts(message: Any, kind: str) -> list[Any]:
 
 def _usage(attributes: Attributes) -> Usage:
     """Whether the output count includes the model's thoughts depends on the provider. The total always does."""
-    taken, given, total = (count(attributes.get(f"{name}_token_count")) for name in ("input", "output", "total"))
-    if taken is not None and total:
-        given = max(given or 0, total - taken)
-    return Usage(taken, count(attributes.get("cached_content_token_count")), given)
+    prompt, completion, total = (count(attributes.get(f"{name}_token_count")) for name in ("input", "output", "total"))
+    if prompt is not None and total:
+        completion = max(completion or 0, total - prompt)
+    return Usage(prompt, count(attributes.get("cached_content_token_count")), completion)

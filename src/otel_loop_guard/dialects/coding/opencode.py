@@ -5,13 +5,7 @@ import re
 from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding.fields import arguments, fields, seconds, text, user_id
-from otel_loop_guard.dialects.facts import (
-    Call,
-    Dialect,
-    Fact,
-    Ignored,
-    ModelReply,
-)
+from otel_loop_guard.dialects.facts import Call, Dialect, Fact, Ignored, ModelReply
 from otel_loop_guard.dialects.record import Attributes, Record
 from otel_loop_guard.dialects.values import event, usage
 

@@ -6,14 +6,7 @@ from msgspec.structs import replace
 
 from otel_loop_guard.dialects.coding import gemini_logs
 from otel_loop_guard.dialects.coding.fields import without_envelope
-from otel_loop_guard.dialects.facts import (
-    Call,
-    Dialect,
-    Fact,
-    Ignored,
-    ModelReply,
-    ProgramHint,
-)
+from otel_loop_guard.dialects.facts import Call, Dialect, Fact, Ignored, ModelReply, ProgramHint
 from otel_loop_guard.dialects.record import Record
 from otel_loop_guard.dialects.values import usage
 

@@ -5,10 +5,7 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.dialects.facts import (
-    NO_OUTPUT,
-    ModelOutput,
-)
+from otel_loop_guard.dialects.facts import NO_OUTPUT, ModelOutput
 from otel_loop_guard.dialects.messages.flattened import Layout
 from otel_loop_guard.dialects.messages.history import decoded
 from otel_loop_guard.dialects.messages.shapes import ASSISTANT, ChatMessage, message_of

@@ -8,9 +8,7 @@ from typing import Any
 
 import msgspec
 
-from otel_loop_guard.dialects.facts import (
-    Call,
-)
+from otel_loop_guard.dialects.facts import Call
 from otel_loop_guard.guard.content import UNKNOWN, parse
 
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"

@@ -5,6 +5,7 @@ several parts, or by a span and an enforcer. Whichever record comes first counts
 count.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -41,8 +42,10 @@ class Ledger:
 
     def __init__(self) -> None:
         self.claims: Claims | None = None
-        self._newer: dict[int, tuple[_Entry, ...]] = {}
-        self._older: dict[int, tuple[_Entry, ...]] = {}
+        self._newer: defaultdict[int, list[_Entry]] = defaultdict(list)
+        self._older: dict[int, list[_Entry]] = {}
+        self._recorders: set[int] = set()
+        """The first two recorders. Most applications have only one, and then no call can be recorded twice."""
         self._added = 0
         self._muted: dict[Hashable, None] = {}
         self._own_servers: set[tuple[str, str | None]] = set()
@@ -77,9 +80,8 @@ class Ledger:
         """
         if self._muted and (group, owner, seen.recorder, seen.tool) in self._muted:
             return True
-        keys = [hash((group, seen.tool))]
-        if seen.call_id is not None:
-            keys.insert(0, hash((service, seen.call_id)))
+        keys = [] if seen.call_id is None else [hash((service, seen.call_id))]
+        keys.append(hash((group, seen.tool)))
         if seen.tool and (seen.mcp or seen.tool.startswith(MCP_PREFIX)):  # The server's span may have come first.
             keys.append(hash((service, _without_server(seen.tool))))
         for first in self._find(seen, [*keys, hash((service, seen.key, not seen.own_trace))]):
@@ -119,20 +121,25 @@ class Ledger:
 
     def _find(self, seen: Sighting, keys: list[int]) -> list[_Entry]:
         """Gives the entries that the sighting may be of, newest first."""
-        found, recorder = [], seen.recorder
-        for key in keys:
-            for entries in self._newer.get(key), self._older.get(key):
-                for entry in reversed(entries or ()):
-                    if recorder not in entry.recorders and same_call(entry.sighting, seen):
-                        found.append(entry)
-        return found
+        if len(self._recorders) < 2:
+            self._recorders.add(seen.recorder)
+            if len(self._recorders) < 2:
+                return []
+        return [
+            entry
+            for key in keys
+            for entries in (self._newer.get(key), self._older.get(key))
+            if entries
+            for entry in reversed(entries[-_MOST_UNDER_ONE_KEY:])
+            if seen.recorder not in entry.recorders and same_call(entry.sighting, seen)
+        ]
 
     def _enter(self, entry: _Entry, keys: list[int]) -> None:
         if self._added >= _SIGHTINGS_KEPT:
-            self._older, self._newer, self._added = self._newer, {}, 0
+            self._older, self._newer, self._added = self._newer, defaultdict(list), 0
         self._added += 1
         for key in keys:
-            self._newer[key] = (*self._newer.get(key, ()), entry)[-_MOST_UNDER_ONE_KEY:]
+            self._newer[key].append(entry)
 
     def _mute_one(self, group: int, first: _Entry, second: _Entry) -> None:
         """Ignores, from now on, one of two instrumentations that both record this tool of this agent.
@@ -147,7 +154,7 @@ class Ledger:
         self._muted[one if _is_better(second.sighting, first.sighting) else other] = None
 
 
-def fuller(outer: Node, inner: Node) -> Node:
+def with_best_content(outer: Node, inner: Node) -> Node:
     """Of two nested records of a call, gives the outer one, with the inner one's content if that has more."""
 
     def known(node: Node) -> Any:

@@ -9,8 +9,9 @@ import msgspec
 from otel_loop_guard.dialects.facts import Usage
 from otel_loop_guard.dialects.record import Resource
 from otel_loop_guard.guard.decision import Code, Decision, Phase
-from otel_loop_guard.guard.detector import Detector, Finding
+from otel_loop_guard.guard.detector import Detector
 from otel_loop_guard.guard.explain import decide, pattern
+from otel_loop_guard.guard.findings import Finding
 from otel_loop_guard.guard.options import Policy
 from otel_loop_guard.guard.steps import ToolCall
 from otel_loop_guard.runs import blind_spots

@@ -69,7 +69,8 @@ class Exchange:
         """The model asked for more calls than have been seen, or perhaps for some when none has."""
         if self.requested is None:
             return not (self.recorded or self.reply.failed)
-        return min(self.requested, _MOST_RECORDED) > len(self.recorded)
+        seen = len(self.recorded)
+        return seen < self.requested and seen < _MOST_RECORDED
 
     @property
     def is_answer(self) -> bool:
@@ -92,10 +93,14 @@ class Exchange:
         links = [id_of(call_id) for call_id, _ in self.asked[:_MOST_RECORDED] if call_id]
         return links if self.given.ending is None else [self.given.ending, *links]
 
-    def asked_for(self, call_ids: Sequence[Any]) -> bool | None:
+    def asked_for(self, *call_ids: Any) -> bool | None:
         """Says whether the model asked for a call with one of these ids. It is `None` if either side has no ids."""
-        own = [call_id for call_id, _ in self.asked if call_id]
-        return any(call_id in own for call_id in call_ids) if own and any(call_ids) else None
+        has_ids = False
+        for call_id, _ in self.asked:
+            if call_id and call_id in call_ids:
+                return True
+            has_ids = has_ids or bool(call_id)
+        return False if has_ids and any(call_ids) else None
 
     def had_input(self, given: ModelInput) -> bool:
         own = self.given

@@ -41,7 +41,7 @@ def run_of_call(
 def _fit(run: TracedRun, node: Node, call: Call | Handoff, is_nearby: bool, is_guarded: bool) -> tuple[bool | int, ...]:
     """With no id to go by, a call goes to the nearest run whose model has most recently asked for that tool."""
     asking, is_sibling = run.asking, run.anchor.parent_id == node.parent_id
-    has_id = asking is not None and bool(asking.asked_for([call.call_id]))
+    has_id = asking is not None and bool(asking.asked_for(call.call_id))
     if asking is None or not asking.lacks_calls:
         return has_id, is_nearby, is_sibling
     names_tool = any(tool == call.tool for _, tool in asking.asked)
@@ -89,7 +89,7 @@ def run_of_reply(
         for run in nearby:
             if run.last is not None and run.last.is_history_of(given):
                 return run
-    nearest = max(nearby, key=lambda run: run.anchor.parent_id == node.parent_id, default=None)
+    nearest = _nearest(nearby, node)
     return None if nearest is None or _is_other_thread(nearest, node, reply, given) else nearest
 
 
@@ -101,6 +101,14 @@ def runs_nearby(runs: OpenRuns, node: Node, place: Place) -> list[TracedRun]:
     under = runs.under.get(place.key, ())
     here = [*islice(reversed(under), MOST_COMPARED)] if len(under) > 1 else [*under]
     return here if place.owner is AGENT else [run for run in here if not side_by_side(run.anchor, node)]
+
+
+def _nearest(nearby: list[TracedRun], node: Node) -> TracedRun | None:
+    """Gives the latest run that has a sibling of this span, or else the latest run."""
+    for run in nearby:
+        if run.anchor.parent_id == node.parent_id:
+            return run
+    return nearby[0] if nearby else None
 
 
 def _related(
@@ -115,10 +123,10 @@ def _related(
             continue
         has_history = asking.is_history_of(given) or asking.had_input(given)
         if run.place.key == place.key:
-            if has_history or asking.asked_for(call_ids):
+            if has_history or asking.asked_for(*call_ids):
                 here.append((run, asking))
         elif asking.node.recorder == node.recorder and _may_go_on(run, node, place):
-            has_only_ids = asking.given.ending is None and asking.asked_for(call_ids)
+            has_only_ids = asking.given.ending is None and asking.asked_for(*call_ids)
             if has_history or has_only_ids:
                 elsewhere.append((run, asking))
     return [(run, asking) for run, asking in here if run in nearby] or here or elsewhere
@@ -135,9 +143,9 @@ def _continued(related: list[tuple[TracedRun, Exchange]], node: Node, given: Mod
         if run in resent and asking.reply.failed:
             return run
     ranked = {
-        run: (bool(asking.asked_for(call_ids)), asking.is_history_of(given), asking.given.size, run.detector.total)
+        run: (bool(asking.asked_for(*call_ids)), asking.is_history_of(given), asking.given.size, run.detector.total)
         for run, asking in related
-        if not resent or (run not in resent and asking.asked_for(call_ids))
+        if not resent or (run not in resent and asking.asked_for(*call_ids))
     }
     return max(ranked, key=ranked.__getitem__, default=None)
 
@@ -163,7 +171,7 @@ def _is_other_thread(run: TracedRun, node: Node, reply: ModelReply, given: Model
     if given is not None and given.calls:
         if asking is None:  # The run's conversation is over, and this one is in the middle of its own.
             return last is not None
-        return asking.asked_for([call.call_id for call in given.calls]) is False
+        return asking.asked_for(*(call.call_id for call in given.calls)) is False
     if asking is None or not (asking.requested and reply.output.requested) or asking.is_other_step(reply):
         return False
     is_at_once = node.start < asking.node.end

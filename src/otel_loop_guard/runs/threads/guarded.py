@@ -28,7 +28,7 @@ def place_guarded_call(runs: OpenRuns, current: Node, tool: str, now_ns: int, si
     asking = run.asking if run is not None else None
     if asking is not None and asking.node.start >= since and asking.asked:
         # Outside an agent, a call whose id the model did not give may be another loop's, whose model went unseen.
-        is_stray = place.is_by_hand and asking.asked_for([call.call_id]) is False
+        is_stray = place.is_by_hand and asking.asked_for(call.call_id) is False
         is_unasked = is_stray or not (has_span or any(name == tool for _, name in asking.asked))
     else:
         is_in_tool = place.owner is TOOL and place.node is not None and place.node.start >= since

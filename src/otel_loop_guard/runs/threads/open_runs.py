@@ -64,7 +64,7 @@ class OpenRuns(RunTable[TracedRun]):
         _discard(self.under, run.place.key, run)
         _discard(self.groups, run.place.key[0], run)
 
-    def file(self, run: TracedRun) -> None:
+    def index(self, run: TracedRun) -> None:
         """Lists the run anew after a model call, under the links by which its next step may refer to that."""
         self._unlink(run)
         if run.asking is not None:
@@ -107,7 +107,7 @@ class OpenRuns(RunTable[TracedRun]):
         agent = clean_name(place.agent)
         info = RunInfo(next(self._numbers), node.resource, agent, node.trace_id, span_id, node.sampled)
         run = TracedRun(info, self._shared, node, place)
-        run.learn_people(node)
+        run.learn_conversation(node)
         self.add(run, now)
         self.move(run, place)
         return run

@@ -141,9 +141,9 @@ class TracedRun(Run):
         if info.agent is None and place.agent:
             info.agent = clean_name(place.agent)
         if (fact.conversation and info.conversation is None) or (fact.user and info.user is None):
-            self.learn_people(node)
+            self.learn_conversation(node)
 
-    def learn_people(self, node: Node) -> None:
+    def learn_conversation(self, node: Node) -> None:
         """Fills in the conversation and the user from the node or its ancestors, if they tell them."""
         info = self.info
         for each in node.line():
@@ -255,10 +255,10 @@ class TracedRun(Run):
         asking, turn = self.asking, call.turn
         if call.graph_node and (self.last is None or self.last.requested == 0):
             turn = call.graph_step  # The calls that a graph makes by itself in one step, as in a fan-out, are one turn.
-        elif self.was_resumed and asking is not None and asking.asked_for([call.call_id]):
+        elif self.was_resumed and asking is not None and asking.asked_for(call.call_id):
             turn = asking.node.key  # So are those of one reply, however long a human took to approve each.
         # A span's clock may put it after the next model call. The ids then show that this one did not ask for it.
-        is_asked = asking and asking.node.start <= node.start and asking.asked_for([call.call_id]) is not False
+        is_asked = asking and asking.node.start <= node.start and asking.asked_for(call.call_id) is not False
         asked_by = asking.seen_at if asking and is_asked else None
         self._judge(node, None if call.partial else sighting_of(node, call, asked_by), turn)
 

@@ -6,11 +6,10 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from otel_loop_guard.dialects.facts import Call, Message, ModelInput, ModelReply, ModelRequest, Prompt
+from otel_loop_guard.dialects.facts import MODEL_CALLS, Call, Message, ModelInput, ModelReply, Prompt
 from otel_loop_guard.dialects.genai_events import input_from
 from otel_loop_guard.runs.tree.node import MOST_ANCESTORS, NOTHING, Key, Node
 
-MODEL_CALLS = (ModelReply, ModelRequest)
 _EMPTY = -1, 0
 
 
