@@ -118,7 +118,8 @@ class _Installation:
         self._processor = LoopGuardSpanProcessor(**{**arguments, "record_unsampled": False})
         self._attachments: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self._removed = False
-        # No span exists before `get_tracer`. Some vendors' `add_span_processor` first throws out earlier processors.
+        # Patching `get_tracer` attaches us before the first span. Phoenix's `add_span_processor` removes the earlier
+        # processors, so we attach again after it.
         self._patches = {name: AfterEachCall(TracerProvider, name, self._attach) for name in _PATCHED}
         for provider in (given_provider, trace.get_tracer_provider()):
             provider = getattr(provider, "provider", provider)  # Logfire's proxy
@@ -173,13 +174,13 @@ class _Attachment(SpanProcessor):
         self.connected: bool | None = None
 
     def connect(self, connected: bool) -> None:
-        """Lends out the processor's own methods, which saves three calls on every span."""
+        """Binds the processor's hooks directly. Forwarding them would add three calls to every span."""
         self.connected = connected
         for hook in _HOOKS:
             setattr(self, hook, getattr(self._processor, hook) if connected else _ignore)
 
     def shutdown(self) -> None:
-        """The runs of the other providers end too, which can delay a verdict and never causes one."""
+        """This also ends the open runs of other providers. Their loops are then found later, but none is invented."""
         if self.connected:
             self._processor._end_runs()
             self._processor._reporter.finish()

@@ -120,7 +120,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
         return True  # After `False` the SDK would not flush the processors that come after this one.
 
     def _judge(self, span: Any, own: LiveNode) -> None:
-        """Every span of the application comes through here. docs/architecture.md follows one."""
+        """Every span of the application comes through here. docs/architecture.md follows a span step by step."""
         tracker = self._tracker
         notices: list[Notice] = []
         try:
@@ -133,7 +133,7 @@ class LoopGuardSpanProcessor(SpanProcessor):
                 ):
                     node.input = None
                     tracker.count(node)
-                elif delivering.now:  # Judging what our own telemetry or a callback does could go on for ever.
+                elif delivering.now:  # A tool call made by `on_decision` would call `on_decision` again.
                     self._reporter.on_event(RecordSeen(record.resource.service, "ignored"))
                 else:
                     if not (self._swept or in_finaliser()):

@@ -129,7 +129,7 @@ class _FileReader:
             self._broken.add(caveat)
 
     def take_losses(self) -> Losses:
-        """Stray lines belong in an application's log, and in a file of other data. Anywhere else they are a loss."""
+        """Lines that are not JSON are normal in an application's log. In a file of traces they are lost records."""
         losses = self._broken if self._is_log or not self._has_records else self._broken_or_stray
         self._broken, self._broken_or_stray = Losses(), Losses()
         return losses

@@ -15,7 +15,7 @@ from otel_loop_guard.guard.content import UNKNOWN
 
 
 class ProgramHint(str):
-    """This hint is for a program that has limits of its own, and so is given for content that was cut off too."""
+    """A hint that also applies to truncated content, since the program has length limits of its own."""
 
     __slots__ = ()
 
@@ -35,7 +35,7 @@ class Usage(msgspec.Struct, frozen=True, gc=False):
     """This many of those are kept for an hour, which costs more."""
     provider: str | None = None
     response_model: str | None = None
-    """This model answered. The name that was asked for may be only that of a deployment."""
+    """The model that answered. On Azure, the name that was asked for is that of a deployment, and has no price."""
 
     @property
     def tokens(self) -> int:
@@ -51,7 +51,7 @@ class Fact(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     message_id: Any = None
     """The span handles this message of a queue."""
     graph_node: Any = None
-    """This names an ancestor span whose parent is the run, whether or not that is marked as an agent."""
+    """The name of the graph node that the record is within. The parent of that node's span is the run's span."""
     graph_step: Any = None
     """The nodes that a graph runs side by side share this value."""
     session: Any = None

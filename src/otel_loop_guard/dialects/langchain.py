@@ -76,7 +76,7 @@ def in_graph(fact: Fact | None, span: Record, found: Metadata | None) -> Fact | 
 
 
 def is_handoff(result: Any) -> bool:
-    """The tool's result is a `Command` that leaves the agent's own graph. A tool's name proves nothing."""
+    """A handoff returns a `Command` to the parent graph. Its name is no guide: `transfer_to_savings` may be a tool."""
     return type(result) is str and result.startswith(_COMMANDS_TO_PARENT)
 
 

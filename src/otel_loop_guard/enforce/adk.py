@@ -31,7 +31,7 @@ _ANSWERS = ("set_model_response", "finish_task", "exit_loop")
 
 @dataclass
 class _Working:
-    """This is one run of one agent. It keeps ADK's context alive, since it is known by that context's id."""
+    """One run of one agent. It is looked up by `id(context)`, so it holds the context to keep that id from reuse."""
 
     context: Any
     run: EnforcedRun
@@ -70,7 +70,7 @@ class LoopGuardPlugin(BasePlugin):
     async def before_run_callback(self, *, invocation_context: Any) -> None:
         with self._enforcement.contained:
             invocation = self._invocations[invocation_context.invocation_id] = _Invocation()
-            # This keeps it for as long as ADK keeps its context. No callback tells of a run that is abandoned.
+            # ADK calls no callback if the caller stops iterating, so the invocation ends when its context is freed.
             weakref.finalize(invocation_context, invocation.end).atexit = False
 
     async def before_model_callback(self, *, callback_context: Any, llm_request: Any) -> LlmResponse | None:
@@ -111,7 +111,7 @@ class LoopGuardPlugin(BasePlugin):
         return None
 
     async def on_tool_error_callback(self, *, tool: Any, tool_args: Any, tool_context: Any, error: Exception) -> None:
-        """A call that is cancelled has no event."""
+        """Records a cancelled call. Other failures reach `on_event_callback`, but a cancellation has no event."""
         with self._enforcement.contained:
             if not isinstance(error, Exception):
                 self._working(tool_context)[1].run.after(tool_context.function_call_id, error, failed=True)
@@ -170,7 +170,7 @@ def _pause_key(session: Any, branch: str | None, agent: str) -> tuple[str | None
 
 
 def _is_step_of_a_loop(agent: Any) -> bool:
-    """Only ADK's own classes are known to do nothing between their agents."""
+    """A subclass of `LoopAgent` or `SequentialAgent` does not count, since it may do unseen work between its agents."""
     while type(agent := agent.parent_agent) is SequentialAgent:
         pass
     return type(agent) is LoopAgent
@@ -186,7 +186,7 @@ def _usage(used: types.GenerateContentResponseUsageMetadata | None) -> Usage | N
 def _after(run: EnforcedRun, response: types.FunctionResponse) -> str | None:
     """ADK puts a result that is no dict under `result`, and by its convention a failure is under `error`.
 
-    A number there is a measurement.
+    A number under `error`, as in {"error": 0.03}, is a measurement and no failure.
     """
     result: Any = response.response or {}
     failed = type(error := result.get("error")) in (str, dict, list, bool) and bool(error)

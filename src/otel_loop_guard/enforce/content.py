@@ -32,7 +32,7 @@ class Parameters:
         self.function_name: str = getattr(function, "__name__", type(function).__name__)
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any], identity: Callable[[object], str]) -> dict[str, Any]:
-        """What a function is bound to is known by its `identity`, since state that changes would hide every repeat."""
+        """A method's `self` is compared by `identity`. A call counter on it would otherwise make each call look new."""
         named = self._defaults | kwargs
         named.update(zip(self._positional, args, strict=False))
         if rest := args[len(self._positional) :]:
@@ -53,7 +53,7 @@ def decoded_arguments(args: Any) -> Any:
 
 
 def with_suggestion(result: Any, text: str) -> Any:
-    """Gives a longer copy of a text, a dict or a list. The application may depend on any other result as it is."""
+    """Adds the text to a copy of a string, dict or list. Other types are left alone, since code may rely on them."""
     if type(result) is dict:
         return {**result, "loop_guard": text}
     if type(result) is list:

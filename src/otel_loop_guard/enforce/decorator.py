@@ -1,7 +1,7 @@
 """Wraps a function of any of the four kinds, so that each of its calls goes through an enforced run.
 
-Nothing here uses `contextlib.contextmanager`, which writes to an exception that passes through it, and so replaces one
-that is frozen.
+Nothing here uses `contextlib.contextmanager`. It sets `__traceback__` on an exception that passes through, so a tool
+that raises a frozen dataclass would be seen to raise `FrozenInstanceError`.
 """
 
 import functools
@@ -23,7 +23,7 @@ _MOST_BYTES_KEPT = 65_536
 
 
 class PlainCall:
-    """One call of a wrapped function, whose code runs in `with call:`. This kind does nothing to it."""
+    """One call of a wrapped function, whose code runs in `with call:`. This base class lets it through unguarded."""
 
     refusal: str | None = None
 
@@ -87,7 +87,7 @@ class GuardedCall(ScopedCall):
             self.exhausted(closing=True)
         else:
             intervention = self._run.after(self, error, failed=True)
-            # A cancellation goes on its way, and a halt waits for the next call.
+            # A cancellation must not be replaced with `LoopDetected`, so the halt is then raised at the next call.
             if isinstance(error, Exception) and (text := suggestion(unless_halted(intervention))):
                 with suppress(Exception):
                     error.add_note(text)

@@ -83,7 +83,7 @@ class Enforcement:
         self._swept: bool
         self._warnings: set[str] = set()
         self.paused: OrderedDict[Hashable, Any] = OrderedDict()
-        """These runs wait for a person. One that is never taken up again ends when it has been idle for too long."""
+        """These runs wait for an approval. A run that is never resumed ends after `idle_timeout`."""
         self._sweep_seconds = expiry.sweep_seconds(self.settings.idle_timeout)
         self._start_afresh()
         expiry.register(self)

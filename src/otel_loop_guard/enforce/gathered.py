@@ -4,7 +4,7 @@ import asyncio
 
 
 class GatheredCalls:
-    """Such calls are made by different tasks in one pass of the event loop, which leaves no time for a model."""
+    """Calls by different tasks in one pass of the event loop are a batch: no model can have answered between them."""
 
     def __init__(self) -> None:
         self.tasks: set[int] = set()

@@ -125,7 +125,7 @@ class JudgedRun(Run):
             self._strikes, self._has_struck = self._strikes + 1, True
 
     def _suggest(self, finding: Finding, tool: str, phase: Phase, source: Source) -> Intervention:
-        """All of a loop's calls get the same words. Numbers that went up would look like progress to an onlooker."""
+        """Each call of a loop gets the same advice. "3 times", then "4 times" would look like progress to `serve`."""
         decision = self.decision(finding, tool, phase, source)
         if self.loop is not None:
             decision = replace(decision, suggestion_detail=self.loop.decision.suggestion_detail)

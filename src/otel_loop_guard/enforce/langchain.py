@@ -66,7 +66,7 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return _refusal(run, request) or _after(run, request, await handler(request))
 
     def _end_turn(self, state: Any, runtime: Any) -> EnforcedRun | None:
-        """The messages may have gone another way than the run did, as when a graph starts the agent again."""
+        """Starts a new run if the messages do not end with this run's last turn, as when a graph restarts the agent."""
         with self._enforcement.contained:
             run = self._runs_of(runtime).get(_graph().path)
             if run is not None and not transcript.goes_on(run, state["messages"]):
@@ -112,7 +112,7 @@ class LoopGuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return None
 
     def _runs_of(self, runtime: Any) -> dict[str, EnforcedRun]:
-        """LangGraph makes a stream writer for each invocation, so runs that crash or pause end when that is let go."""
+        """Runs are kept under the invocation's stream writer. A crashed or paused run ends when that is freed."""
         return self._runs.setdefault(runtime.stream_writer, {}) if _graph().is_running else {}
 
 
@@ -133,7 +133,7 @@ def _graph() -> _Graph:
 
 
 def _refusal(run: EnforcedRun, request: ToolCallRequest) -> ToolMessage | None:
-    """A call that raises or gives a `Command` stays open, and holds its share of the budget, until a message tells."""
+    """A call that raises or returns a `Command` stays open, and counts for the budget, until its result comes."""
     call = request.tool_call
     run.withdraw(call["id"])  # Another middleware may be trying the call again.
     refusal = run.before(call["id"], call["name"], call["args"], lets_repeats_run=True)

@@ -105,7 +105,7 @@ class Invocation:
         return start
 
     def expect_pause(self, context: Context, enforcement: Enforcement) -> None:
-        """No hook tells of a pause, so this is for any turn in which a tool may ask for approval."""
+        """The SDK has no hook for a pause, so this is called in every turn in which a tool may ask for approval."""
         enforcement.pause(key := _pause_key(context), self)
         self._unpause = lambda: enforcement.paused.pop(key, None)
 
@@ -136,7 +136,7 @@ class Invocation:
 
 
 def _paused(context: Context, agent: Any) -> Invocation | None:
-    """One state can be resumed many times. Only the first to ask gets its invocation, so that they are not pooled."""
+    """One saved state can be resumed many times. Only the first resumption continues the run; the others are new."""
     enforcement = getattr(getattr(agent, "hooks", None), "_enforcement", None)
     paused: Invocation | None = enforcement and enforcement.paused.get(_pause_key(context))
     if paused is not None and paused.resumed_by is None:
@@ -145,7 +145,7 @@ def _paused(context: Context, agent: Any) -> Invocation | None:
 
 
 def _pause_key(context: Context) -> Hashable:
-    """Some providers number their calls, so the id of the last is not enough to know a run by."""
+    """With some providers every run has a `call_0`, so the counts of calls and tokens are part of the key too."""
     calls = getattr(context, "_tool_invocations", {})
     return next(reversed(calls), object()), len(calls), context.usage.input_tokens, context.usage.output_tokens
 

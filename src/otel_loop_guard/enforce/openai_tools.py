@@ -99,7 +99,7 @@ class _Editor:
         return member
 
 
-# A computer call must give a screenshot. While one that is refused is made, it asks for nothing more than that.
+# The API needs a screenshot in reply to each computer call. So a refused call is run with that as its only action.
 
 
 def before_computer_call(invocation: Invocation) -> None:

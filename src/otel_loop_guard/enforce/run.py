@@ -31,10 +31,10 @@ _MOST_OPEN_CALLS = 4096
 
 
 class EnforcedRun:
-    """Unless it `knows_turns`, which `end_turn` tells it of, the calls that are made together are a turn.
+    """With `knows_turns`, an adapter calls `end_turn`. Without it, calls that are made together count as one turn.
 
-    What its calls have come to is a `JudgedRun` in the enforcer's table. The table may drop that when it is idle, and
-    the run then goes on afresh.
+    The history of its calls is a `JudgedRun` in the enforcer's table. If the table drops that as idle, the next call
+    starts a new history.
     """
 
     def __init__(self, enforcement: Enforcement, agent: str | None = None, knows_turns: bool = True) -> None:
@@ -48,7 +48,7 @@ class EnforcedRun:
         self.running = 0
         """This many calls have been let through and have not come back. Meanwhile the run is not idle."""
         self.advice: str | None = None
-        """This is a suggestion that no result could carry."""
+        """Advice for the model's next input. A handoff or a screenshot has no text that it could be added to."""
         self.requested: set[Hashable] = set()
         """These are the ids of the calls that the model last asked for."""
         self.named_turn: Hashable = None
@@ -209,7 +209,7 @@ class EnforcedRun:
 
     @contextmanager
     def unreported(self) -> Iterator[None]:
-        """What happens in this block has been reported before. It only brings the run up to date."""
+        """For replaying the calls of a restored checkpoint, which were counted and reported when they were made."""
         self._is_reported = False
         try:
             yield
@@ -221,7 +221,7 @@ class EnforcedRun:
             self._do(self._answer, call, None)
 
     def _call(self, request: Request, at: float | None) -> Call | None:
-        """Judging the calls that a callback of ours makes could go on for ever."""
+        """A tool call made by `on_warn` or `on_decision` is not judged, since it would call the callback again."""
         info, policy = self._identify()
         if delivering.now or policy.for_tool(tool_name(request[1])).ignore:
             return None

@@ -31,7 +31,7 @@ class Scope:
         self.outer: Scope | None = None
         """The code that entered this scope was within that one."""
         self.previous: Scope | None = None
-        """The context gets this one back on leaving. It may be a paused generator's."""
+        """The scope to put back in the context on leaving. Unlike `outer`, it may belong to a paused generator."""
         self.generator: _Generator | None = None
 
     def is_within(self, other: "Scope") -> bool:
@@ -121,7 +121,7 @@ class Scopes:
         return scope.ended_at is not None and scope.ended_at != self._blocks
 
     def is_unclear(self, scope: Scope) -> bool:
-        """A task that was started by one of several interleaved generators cannot tell by which."""
+        """If two generators take turns in one context, a task that either started could belong to either's run."""
         generator = scope.generator
         return generator is not None and generator.is_interleaved and self._on_stack() is not scope
 

@@ -149,6 +149,6 @@ def _tell_of_model(run: EnforcedRun, exchange: Exchange) -> None:
 
 
 def _is_next_message(halted: _LastCall, exchange: Exchange | None) -> bool:
-    """A halt ends a hand-written loop before its model has answered, so the spans show no end of that request."""
+    """A halted hand-written loop has no final answer to end it, so a new span or user message ends it instead."""
     has_left = isinstance(halted.span_around, LiveNode) and halted.span_around.ended
     return has_left or (exchange is not None and exchange is not halted.exchange and exchange.given.message is not None)

@@ -15,7 +15,7 @@ class Noise:
 
     def __init__(self) -> None:
         self.meters: tuple[int, ...] = ()
-        """The labels of numbers that move whatever is asked, such as a budget in the header of every result."""
+        """The labels of numbers that change with every call, such as a budget in the header of each result."""
         self._uuids: Memory | None = Memory(REMEMBERED)
         """The UUIDs that results have given. It is `None` once there have been too many to know them all."""
 

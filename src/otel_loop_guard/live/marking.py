@@ -17,7 +17,7 @@ _LANGFUSE_LEVEL = "langfuse.observation.level"
 
 
 def mark(span: Span, decision: Decision) -> bool:
-    """Says whether the span took the mark, which one that is full does not."""
+    """Returns whether the span is marked. A span that has reached the SDK's limit on attributes may not be."""
     if (span.attributes or {}).get(CODE) != decision.code:
         span.set_attribute(CODE, decision.code.value)
         span.add_event(DECISION_EVENT.name, decision_attributes(decision))
@@ -27,13 +27,14 @@ def mark(span: Span, decision: Decision) -> bool:
 
 
 def _mark_for_langfuse(span: Span, reason: str) -> None:
-    """Langfuse shows no span events, but shows a level and a message. An error, and a message of the user's, stay."""
+    """Langfuse shows a level and a status message, but no span events. An error or a user's message is left alone."""
     attributes = span.attributes or {}
     if span.status.status_code is StatusCode.ERROR or attributes.get(_LANGFUSE_LEVEL) == "ERROR":
         return
     span.set_attribute(_LANGFUSE_LEVEL, "WARNING")
     if attributes.get(LANGFUSE_MESSAGE) in (None, attributes.get(REASON)):
-        span.set_attributes({LANGFUSE_MESSAGE: reason, REASON: reason})  # The second tells whose message it is.
+        # `strip_content` keeps the status message only if it equals the guard's own attribute.
+        span.set_attributes({LANGFUSE_MESSAGE: reason, REASON: reason})
 
 
 def mark_trace(node: LiveNode, ending: Any, decision: Decision) -> None:

@@ -1,7 +1,7 @@
 """The spans that are open in this process, as a tree.
 
-The tree changes on every span, so it takes no lock, and no operation depends on how many spans are open. The worst
-that a race can do is to make an ancestor go missing, which then stands for its run.
+The tree changes on every span, so it takes no lock, and no operation depends on how many spans are open. If two
+threads race, a span may lose the link to its parent. Its calls are then grouped by the parent's id, as in `serve`.
 """
 
 import weakref
@@ -28,7 +28,7 @@ _MOST_LOOKS = 64
 class LiveNode(Node):
     parent: "LiveNode | None" = None
     span: Any = None
-    """This is a weak reference, since a span holds content and may never end."""
+    """A weak reference to the SDK's span. A strong one would keep the content of a span that never ends."""
     reader: Any = None
     depth: int = 0
     children: "dict[int, LiveNode]" = msgspec.field(default_factory=dict)
@@ -38,7 +38,7 @@ class LiveNode(Node):
     is_blank: bool = False
     """An agent instrumentation wrote the span, and has not yet said what it is."""
     while_open: Fact = NOTHING
-    """This is apart from `fact`, which the thread that ends the span may be setting."""
+    """What `look` last found. It does not use `fact`, since another thread may be ending the span and setting that."""
 
     def look(self) -> Fact:
         """Many instrumentations fill a span in after it starts, so an open one is read again when it has grown."""
@@ -69,7 +69,7 @@ class LiveNode(Node):
         return self.parent is not None and (type(self.parent.look()) is ModelReply or bool(self.open_model_start()))
 
     def has_work_under_way(self) -> bool:
-        """Says whether a call or a sub-agent is open within this span. A blank span may be either."""
+        """Says whether a call or a sub-agent is open within this span. A span with no attributes yet counts as one."""
         waiting = _first(self.children, _MOST_LOOKS)
         for _ in range(_MOST_LOOKS):
             if not waiting:

@@ -1,7 +1,7 @@
 """Keeps content out of the guard's own metrics and events under `strip_content`.
 
-Where no attribute names an agent or a tool, the guard takes the name from the span's, which may quote content. Such a
-name gives way to a digest, so that different names stay different and the verdicts stay the same.
+If no attribute names an agent or a tool, the guard uses the span's name, which may quote content: "Refund Ada's order".
+Such a name is replaced with a digest, so that different names stay different and the verdicts stay the same.
 """
 
 import re

@@ -20,7 +20,7 @@ def _matches(pattern: str, name: str) -> bool:
 
 
 class SafeParts:
-    """Knows the lists, and the attributes of home-made spans that it has been told of."""
+    """Applies the lists of `dialects/privacy.py`, and the attribute names that the user gave for home-made spans."""
 
     def __init__(self) -> None:
         self._own_markers = self._own_names = self._own_figures = frozenset[str]()
@@ -46,7 +46,7 @@ class SafeParts:
         return kept
 
     def span_name(self, name: str, attributes: Attributes, kept: Attributes) -> str:
-        """A name that may quote content gives way to the span's operation."""
+        """Keeps a name such as `Agent.run` or `chat gpt-4o`. Any other may quote content, and becomes the operation."""
         subjects = [kept.get(key) for key in (*_SUBJECT_KEYS, *self._own_names)]
         if (
             re.fullmatch(privacy.CODE_NAME, name)

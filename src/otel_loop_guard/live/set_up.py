@@ -14,7 +14,7 @@ from otel_loop_guard.telemetry.log import logger
 WAIT_SECONDS = 60.0
 """An application is given this long to import its framework and its instrumentation."""
 
-# A sampler of another make is not judged: its description is unknown, and asking it could use up its rate limit.
+# Only the SDK's own samplers are recognised. Probing a custom sampler with a test span could use up its rate limit.
 _DROPS_SPANS = re.compile(r"(?:ParentBased\{root:)?(AlwaysOffSampler|TraceIdRatioBased\{(?:0[^}]*|[^}]*e-\d+)\})")
 
 # These frameworks write no spans themselves. Each is known by a module that only a program with agents imports.

@@ -35,7 +35,7 @@ class CannotStrip(RuntimeError):
 
 
 class Stripper:
-    """Strips for as long as it is referred to.
+    """Content is stripped for as long as this object is alive.
 
     Once its `owner` has been added to tracer providers, it covers their spans. Until then, as when the owner is wrapped
     in another processor, it cannot know which spans are meant, and covers all. It covers log records in either case.
@@ -105,7 +105,7 @@ def _all_are_covered() -> bool:
 def _note_provider(method: Callable[..., Any], provider: Any, args: Any, kwargs: Any) -> Any:
     for stripper in _alive():
         if stripper.owner and any(given is stripper.owner() for given in (*args, *kwargs.values())):
-            with suppress(TypeError):  # The provider has a container of its own kind, which cannot be a key.
+            with suppress(TypeError):  # A vendor's container of processors may not be hashable.
                 _by_provider[processors_of(provider)] = stripper
                 stripper.covers_all = False
     return method(*args, **kwargs)
@@ -115,7 +115,7 @@ def _note_span(method: Callable[..., Any], span: Any, args: Any, kwargs: Any) ->
     # After a fault the span counts as being within a model's, and is stripped.
     with suppress(Exception):
         if hasattr(span, "_loop_guard"):
-            _covered[key_of(span)] = span._loop_guard  # Another span with the same ids may have taken its place.
+            _covered[key_of(span)] = span._loop_guard  # A span with the same ids may have replaced the entry.
         elif _all_are_covered() or processors_of(span) in _by_provider:
             # The span holds the only strong reference, so the entry lasts as long as the span does.
             covered = _covered[key_of(span)] = span._loop_guard = _Covered(weakref.ref(span))

@@ -1,7 +1,8 @@
 """An SDK span as a record. No other file reads the SDK's private fields, and only `stripping.py` writes them.
 
-Its public properties would cost a tenth of a span, and some take a lock that the garbage collector may already hold
-on this thread. The fields have kept their names since SDK 1.0, and the tests run on the oldest SDK and the newest.
+The public properties are slower, and some take a lock. If the garbage collector ends a span while this thread holds
+that lock, they would deadlock. The fields have kept their names since SDK 1.0, and CI tests the oldest SDK and the
+newest.
 """
 
 from typing import Any

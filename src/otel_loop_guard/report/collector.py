@@ -40,7 +40,7 @@ class Collector:
         self._releases: dict[Resource, Release] = {}
         self._blind_spots = BlindSpots()
         self._known_less_unknown: Counter[tuple[Resource, str | None]] = Counter()
-        """For each agent, this is by how many its calls with arguments outnumber those without."""
+        """For each agent, its calls with arguments minus its calls without. At 0 or less, it is unchecked."""
         self._records = 0
         self._period: tuple[int, int] | None = None
 

@@ -49,7 +49,7 @@ def releases(report: Report) -> list[Release]:
     order = report.order
 
     def rank(release: Release) -> Rank:
-        """A new release has had little time to waste anything, so its share of loops goes first unless told not to."""
+        """Without `--sort`, the share that looped ranks first. A bad release that is an hour old has wasted little."""
         is_unchecked = not release.has_steps or release.without_arguments > 0
         return 0 if report.sort else release.looping_share, *release.waste.rank(order), release.loops, is_unchecked
 

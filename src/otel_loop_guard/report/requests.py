@@ -1,4 +1,4 @@
-"""Counts requests, so that the turns of a team's members do not thin out the share of work that looped."""
+"""Counts requests. A looping team with nine turns of its members is 1 of 1 requests, where runs would say 1 of 10."""
 
 from collections import OrderedDict
 from dataclasses import dataclass

@@ -70,7 +70,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(report: Report) -> Verdict:
-    """Only a report that saw everything says that there are no loops."""
+    """The headline is "No loops found" only if every record was read and every call could be checked."""
     totals = report.findings.summary
     calls = count(totals.tool_calls, "tool call")
     if totals.looping_runs:

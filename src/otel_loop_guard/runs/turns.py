@@ -1,6 +1,6 @@
 """The turn clock, which tells where one turn of a run ends and the next begins, and what led to each.
 
-It goes by the order of arrival and compares only neighbours, so one wrong time can do no more than split a turn.
+Each step is compared only with the step before it, so a span with a wrong timestamp splits one turn at worst.
 Times are in nanoseconds, and 0 if unknown.
 """
 
@@ -48,7 +48,7 @@ class Turns:
     def overlaps_model(self, start: int, end: int) -> bool:
         """Spans that overlap record one model call: a wrapper and its client, or two instrumentations.
 
-        One that comes after the calls which the last one led to is another, whenever that claims to have ended.
+        If the last model call's tools ran before this span began, this is a new call, even if the last span was open.
         """
         is_overlap = start < self._model_end and end > self._model_start
         return is_overlap and not self._model_start < self._began <= self._busy_until <= start

@@ -25,7 +25,7 @@ class _EveryMethod(grpc.GenericRpcHandler):
         self._intake = intake
 
     def service(self, call: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
-        """A stream is the same on the wire as one message, and lets a request be refused before it is read."""
+        """OTLP's calls are unary. Handling them as streams lets a bad token be refused before the body is read."""
         return grpc.stream_unary_rpc_method_handler(partial(_export, self._intake, call.method))
 
 

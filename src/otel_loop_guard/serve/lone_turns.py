@@ -1,8 +1,8 @@
 """Tells which settled steps should go on waiting for an ancestor that is still open.
 
-That ancestor may be the agent's span, or just the span of one slow turn. So the steps under it wait until it comes or
-until they show a second turn, and only then does it stand for their run. One turn is never a loop, so this delays no
-verdict.
+A tool span arrives, and its parent has not. The parent may be the agent's span, or only the span of one slow turn.
+Treating a turn's span as a run would split the agent's run into single turns. So the steps wait until the parent
+arrives, or until a second turn under it shows that it holds a run. One turn is never a loop, so no verdict is delayed.
 """
 
 from collections import defaultdict

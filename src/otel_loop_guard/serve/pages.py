@@ -36,7 +36,7 @@ def routes(pipeline: Pipeline, intake: Intake, token: Token, grpc_at: Address) -
         if not token.admits(request.headers.get("Authorization", ""), as_password=True):
             text = "Give the token as a bearer token, or in a browser as the password of any user.\n"
             return web.Response(status=401, text=text, headers=_CHALLENGES)
-        url = f"{request.scheme}://{request.host}"  # The viewer has reached this address, unlike 0.0.0.0.
+        url = f"{request.scheme}://{request.host}"  # Not the bound address, which may be 0.0.0.0.
         report = await intake.on_worker(partial(report_for, url, intake.refused.commonest_first()))
         body = await asyncio.to_thread(render, report)
         return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)

@@ -100,7 +100,7 @@ class ReorderBuffer:
         """For each service, this is a heap of the end and the trace of each waiting span that has no parent there."""
         self._kept_weight = self._waiting_weight = 0
         self._steps = _RecentSet(max(self._capacity // 2, _LEAST_CAPACITY))
-        """A sender may retry long after a trace is forgotten."""
+        """The keys of recent steps. A sender may retry a batch after its trace was dropped, and it must count once."""
 
     @property
     def full(self) -> bool:
@@ -229,14 +229,14 @@ def _without_early_messages(nodes: list[Node]) -> tuple[list[Node], list[Node]]:
 def _may_be_in_a_slow_call(run: TracedRun, quiet: float) -> bool:
     """A span is not seen until it ends, so a run whose calls are slow is given time for another.
 
-    The allowance is used up by the waiting, so that the run does end after some three times its slowest call.
+    Each wait shortens the allowance, so a run whose slowest call took 20 minutes ends after about an hour of quiet.
     """
     run.slowest -= quiet / 2
     return run.slowest > -quiet / 4
 
 
 def _weight(node: Node) -> int:
-    """A step weighs two, and more for the content that it still holds."""
+    """A span with no step weighs 1. A step weighs 2, plus 1 for each KB of content that it still holds."""
     fact, calls = node.fact, node.input.calls if isinstance(node.input, ModelInput) else ()
     contents: list[object] = [fact.written] if type(fact) is Message else []
     for call in (fact, *calls) if type(fact) is Call else calls:

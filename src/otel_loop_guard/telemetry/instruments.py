@@ -1,7 +1,8 @@
 """The metrics of one meter provider.
 
-`Counter.add` costs a quarter of a span, so counts are kept in dictionaries, which the SDK reads when it collects. A
-meter ignores a second observable instrument of the same name, so all who use one provider share one set.
+One `Counter.add` takes a quarter of the time of a whole span, so counts are kept in dictionaries that the SDK reads
+when it collects. A meter ignores a second observable instrument of the same name, so the processors and enforcers of
+one provider share one set of instruments.
 """
 
 import os
@@ -24,7 +25,7 @@ from otel_loop_guard.telemetry.series import Cap, Labels, ReleaseSeries, Series,
 SCOPE = "otel_loop_guard"
 VERSION = metadata.version("otel-loop-guard")
 
-_NO_SPAN = trace.set_span_in_context(trace.INVALID_SPAN, Context())  # Or a zero would get the current span as exemplar.
+_NO_SPAN = trace.set_span_in_context(trace.INVALID_SPAN, Context())  # Keeps an exemplar off a series' initial zero.
 
 
 class Instruments:
@@ -103,7 +104,7 @@ class Instruments:
                 self._loops.add(0, attributes(catalog.LOOPS, labels), _NO_SPAN)
 
     def reset_in_child(self) -> None:
-        """The SDK must forget too, or it would repeat its totals, and report the fall to zero as a negative delta."""
+        """Resets the SDK's totals too. It would otherwise export the parent's counts again, or a negative delta."""
         has_free_locks = renew_locks(self._loops) and renew_locks(self._loop_length)
         for instrument in self._registered:
             forget_series(instrument)

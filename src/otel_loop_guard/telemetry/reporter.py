@@ -62,7 +62,7 @@ class Reporter(Sender):
         super().__init__()
         self._settings = settings
         self.partner: ReporterSettings | None = None
-        """These are the settings of a processor that leaves it to this enforcer to tell of the calls that both see."""
+        """For an enforcer, the settings of the processor beside it, whose `webhook_url` and `trace_url` it uses."""
         self._on_decision = on_decision
         self._reads_records = reads_records
         self._table: RunTable[Any] | None = None

@@ -1,4 +1,4 @@
-"""What the metrics SDK has no public way to do. With a provider of another make, these do nothing."""
+"""Reaches into the metrics SDK, where it has no public API. For a provider of another class, these do nothing."""
 
 import threading
 from contextlib import suppress

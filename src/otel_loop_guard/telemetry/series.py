@@ -58,7 +58,7 @@ class Series(defaultdict[Labels, float]):
     def admit(self, labels: Labels) -> Labels:
         """Gives the labels to count under. As the cap nears, new ones lose their details, and then their agent too.
 
-        The last tenth of the cap is kept for the series that stand for others.
+        The last tenth of the cap is kept for the `_other` series.
         """
         if labels not in self and len(self) >= 0.9 * self.cap.max_series:
             self.cap.overflowed(self.metric)
@@ -95,7 +95,7 @@ class ReleaseSeries(Series):
         self._set_aside: dict[Labels, float] = {}
 
     def __missing__(self, labels: Labels) -> float:
-        """A release that is rolled back to goes on from its old count, since a counter must not fall."""
+        """After a rollback, the old release's series resumes at its old count, since a counter must not fall."""
         return self._set_aside.pop(labels, 0)
 
     def clear(self) -> None:

@@ -18,7 +18,7 @@ _ATTRIBUTES = {
     "traceloop.span.kind": ("traceloop.entity.input", "traceloop.entity.output"),
     "gen_ai.operation.name": ("gen_ai.input.messages", "gen_ai.output.messages"),
 }
-"""A span with the key's attribute had its input and its output under these names."""
+"""For each convention's marker, the attributes in which its spans had their input and their output."""
 
 
 def restored(records: Iterable[Record]) -> Iterator[Record]:

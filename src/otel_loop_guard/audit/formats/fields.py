@@ -31,7 +31,7 @@ def add_record(batch: Batch, read: Callable[..., Record], *source: Any) -> None:
 
 
 def check_parent(item: Mapping[str, Any], parent_id: int) -> None:
-    """Raises if a span with no parent has one under another spelling. Each of its calls would pass for a clean run."""
+    """Raises if the parent's id is in a field that we do not read. Each call would otherwise be a clean run of one."""
     for key, value in () if parent_id else item.items():
         if _PARENT_FIELD.fullmatch(key) and type(value) in (str, int) and str(value).strip("0x"):
             raise BadField(f"a span names its parent in `{key}`, so its format only resembles one that is read")

@@ -38,7 +38,7 @@ class Runs:
         self._held.clear()
 
     def _shows_inputs(self, run: dict[str, Any]) -> bool:
-        """Hidden inputs are written as `{}`, like those of a tool that takes none. The other runs tell which."""
+        """`{}` means hidden inputs or a tool without arguments. Inputs are hidden if no run of the trace has any."""
         return str(run.get("trace_id")) in self._traces_with_inputs
 
 

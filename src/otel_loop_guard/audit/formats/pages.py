@@ -16,7 +16,7 @@ class _Export:
 
 
 class Pages:
-    """A cursor does not say which page it leads to, so only a missing last page shows, unless pages are numbered."""
+    """With numbered pages, any missing page is noticed. A cursor is opaque, so with cursors only a missing last is."""
 
     def __init__(self) -> None:
         self._exports: dict[str, _Export] = {}

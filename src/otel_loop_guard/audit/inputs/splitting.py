@@ -36,7 +36,7 @@ def split(file: BinaryIO, on_read: Callable[[int], None], envelopes: Collection[
         return Contents("binary", _with_damage(binary.batches(stream, unpacker), unpacker))
     if binary.ONE_REQUEST.match(head):
         return Contents("binary", _with_damage([binary.batch(stream, unpacker, 1)], unpacker))
-    # Bytes of a legacy code page stay distinct, or different results could look like one.
+    # In a Latin-1 file, "é" and "è" would both be replaced with U+FFFD, and two results could look the same.
     encoding = json.detect_encoding(head)
     opening = head.decode(encoding, "ignore")
     text = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")

@@ -1,6 +1,6 @@
 """Reads a history that is recorded as one long text, from its end.
 
-To decode it all for every model call would make each turn of a run dearer than the one before. So we cut out the
+Decoding it all for every model call would make each turn of a run slower than the one before. So we cut out the
 middle, from the opening of the list to the start of a late message, and decode the rest. A cut in any other place, such
 as within a string or a nested list, leaves text that does not decode.
 """

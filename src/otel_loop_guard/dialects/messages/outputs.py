@@ -99,6 +99,6 @@ def _from_messages(messages: Iterable[ChatMessage]) -> ModelOutput | None:
 
 
 def _may_hand_off(asked: list[tuple[Any, Any]]) -> bool:
-    """A name proves no handoff. It only makes it worth keeping what the model said, in case a handoff follows."""
+    """For a call such as `transfer_to_billing` the model's words are digested, in case a handoff's span follows."""
     tool = str(asked[0][1]) if len(asked) == 1 else ""
     return "transfer_to_" in tool or "handoff" in tool

@@ -69,6 +69,6 @@ def _may_have_same_id(one: Call, other: Call) -> bool:
 
 
 def _with_unrecorded_error_hidden(call: Call) -> Call:
-    """The tool did tell the model how it failed, and that may have been different each time."""
+    """A failed command's output was not recorded. It may have differed each time, so such failures must not match."""
     is_unrecorded = call.failed and call.result is UNKNOWN and call.args is not UNKNOWN
     return replace(call, result=HIDDEN) if is_unrecorded else call

@@ -37,7 +37,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
 
     origin: Origin
     recorder: int
-    """One recorder tells of a call once, so two sightings by one recorder are two calls."""
+    """A digest of the instrumentation. Each records a call once, so two sightings with one recorder are two calls."""
     tool: str | None
     call_id: int | None
     start: int

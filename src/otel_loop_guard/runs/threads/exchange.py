@@ -117,7 +117,7 @@ class Exchange:
         return given.ending != own.ending or given.size > own.size
 
     def is_answered_by(self, given: ModelInput) -> bool:
-        """A prompt with worked examples also ends with a message after an answer, but it does not grow."""
+        """Says whether the input replies to this answer. A few-shot prompt ends the same way, but does not grow."""
         return given.follows_answer and (self.given.message is None or given.size > self.given.size)
 
     def is_other_step(self, reply: ModelReply) -> bool:

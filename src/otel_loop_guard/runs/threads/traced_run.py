@@ -102,7 +102,7 @@ class TracedRun(Run):
 
         # These are for the request that will judge it.
         self.is_whole = True
-        """It is the only conversation that its agent had under that span."""
+        """False if the agent's span also held other runs, so that this run is only part of what the agent did."""
         self.task: int | None = None
         self.task_hidden = self.knows_task = False
         self.request_source: Source | None = None
@@ -127,7 +127,7 @@ class TracedRun(Run):
 
     @property
     def is_spare(self) -> bool:
-        """It may be a plain chat with no tools, so it is dropped first when the table of runs is full."""
+        """A chat that has made no tool call so far is evicted before any agent's run when the table is full."""
         if self.was_resumed or self.is_paused or self.has_rounds or self.enforcers:
             return False
         is_under_way = (

@@ -1,8 +1,8 @@
 """What the span tree says of where a record belongs.
 
 The owner of a record is its nearest ancestor that is an agent, a graph or a tool call, else the top of the trace. Where
-the line of ancestors breaks off, the first missing one stands in. That one may not have arrived yet, or may have ended
-long ago, and either way it is treated like a span that says nothing about agents.
+the line of ancestors breaks off, the first missing span is the owner. It may not have arrived yet, or may have ended
+long ago. Either way it is treated as a plain span, and not as an agent's.
 """
 
 from enum import Enum, auto

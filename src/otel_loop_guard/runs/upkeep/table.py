@@ -15,7 +15,7 @@ from otel_loop_guard.runs.judging.run import Run
 R = TypeVar("R", bound=Run)
 
 _BYTES_PER_RUN = 36_000
-"""A run may hold more than this share only while the table has room."""
+"""The memory cap is this times `max_runs`. Past the cap, runs that hold more than this drop their older sketches."""
 _FEWEST_BYTES = 7_000_000
 _MOST_AT_ONCE = 32
 _CALLS_BETWEEN_WEIGHINGS = 8

@@ -32,7 +32,7 @@ class Channel:
         self._wake: threading.Event | None = None
         """This is `None` while there is no thread."""
         self._is_stalled = False
-        """A flush has waited in vain, so no other waits for the same messages."""
+        """A flush has timed out. Later flushes return at once, so that several exit hooks do not each wait in turn."""
         self._is_given_up = False
         """The waiting messages have been reported as lost, since the process may end before they are posted."""
 
