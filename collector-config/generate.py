@@ -93,6 +93,24 @@ def keep_safe_name() -> list[str]:
     return [*statements, 'set(span.name, span.cache["name"])']
 
 
+def strip_failures_of_agents() -> list[str]:
+    """Takes an exception that came through an agent off any span, such as that of the HTTP request around the agent."""
+    mark, stack_trace = 'span.attributes["loop_guard.failed"]', 'spanevent.attributes["exception.stacktrace"]'
+    return [
+        group("spanevent", [f"set({mark}, true) where IsMatch({stack_trace}, {quoted(privacy.MODEL_FRAME)})"]),
+        group(
+            "spanevent",
+            ['keep_keys(spanevent.attributes, ["exception.type", "exception.escaped"])'],
+            f'{mark} == true and spanevent.name == "exception"',
+        ),
+        group(
+            "span",
+            ['set(span.status.message, "")', 'delete_key(span.attributes, "loop_guard.failed")'],
+            f"{mark} == true",
+        ),
+    ]
+
+
 def group(context: str, statements: list[str], condition: str = "") -> str:
     lines = [f"- context: {context}", *([f"  conditions: ['{condition}']"] if condition else []), "  statements:"]
     return "\n".join(f"      {line}" for line in (*lines, *(f"    - '{statement}'" for statement in statements)))
@@ -105,6 +123,7 @@ def render() -> str:
     model_keys, event_name = quoted(privacy.MODEL_KEYS), quoted(privacy.EVENT_NAME)
     has_safe_name = f"IsMatch(log.event_name, {event_name})"
     traces = [
+        *strip_failures_of_agents(),
         group("span", [*is_about_a_model("span"), f'set({span_mark}, true) where span.cache["strip"] == true']),
         group("spanevent", [f"set({span_mark}, true) where IsMatch(spanevent.name, {model_keys})"]),
         group(

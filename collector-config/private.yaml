@@ -19,6 +19,18 @@ processors:
     # If a statement fails, the batch is refused. With `ignore` it would go on with its content.
     error_mode: propagate
     trace_statements:
+      - context: spanevent
+        statements:
+          - 'set(span.attributes["loop_guard.failed"], true) where IsMatch(spanevent.attributes["exception.stacktrace"], "(-packages|node_modules)[/\\\\]@?(agents|ai|agent_framework|agno|anthropic|autogen|bedrock|beeai|claude_agent_sdk|codex|cohere|com[/\\\\]anthropic|crewai|dspy|fastmcp|gen_ai|genai|google[/\\\\]adk|google[/\\\\]genai|google_adk|google_genai|google_generativeai|groq|haystack|langchain|langfuse|langgraph|langsmith|litellm|llama_index|llamaindex|mastra|mcp|mistralai|mlflow|monocle|ollama|openai|openinference|openlit|pydantic_ai|semantic_kernel|smolagents|strands|traceloop|vertexai)[-_/\\\\]|org\\.springframework\\.ai\\.")'
+      - context: spanevent
+        conditions: ['span.attributes["loop_guard.failed"] == true and spanevent.name == "exception"']
+        statements:
+          - 'keep_keys(spanevent.attributes, ["exception.type", "exception.escaped"])'
+      - context: span
+        conditions: ['span.attributes["loop_guard.failed"] == true']
+        statements:
+          - 'set(span.status.message, "")'
+          - 'delete_key(span.attributes, "loop_guard.failed")'
       - context: span
         statements:
           - 'set(span.cache["marks"], span.attributes)'

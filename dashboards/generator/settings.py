@@ -71,6 +71,7 @@ BLIND_HOLD = "30m"
 BLIND_MIN_SPANS = 100
 BLIND_MIN_AGENT_SPANS = 10
 BLIND_MIN_CALLS = 30
+BLIND_MIN_RUNS = 10
 BLIND_SHARE_WITHOUT_CONTENT = 0.5
 # A busy service may go a night without an agent calling a tool.
 NO_TOOL_CALLS_WINDOW = "1d"

@@ -404,14 +404,33 @@ groups:
           unless resets(loop_guard_tool_calls_total[15m]) > 0
         or increase(loop_guard_tool_calls_total[15m])
       )
+  - record: agent:loop_guard_unchecked_runs:increase15m
+    expr: |-
+      sum by (job, loop_guard_service, gen_ai_agent_name) (
+        max_over_time(loop_guard_runs_total{loop_guard_outcome="unchecked"}[15m])
+          unless last_over_time(loop_guard_runs_total{loop_guard_outcome="unchecked"}[1h] offset 15m)
+          unless resets(loop_guard_runs_total{loop_guard_outcome="unchecked"}[15m]) > 0
+        or increase(loop_guard_runs_total{loop_guard_outcome="unchecked"}[15m])
+      )
+  - record: agent:loop_guard_runs_seen:increase15m
+    expr: |-
+      sum by (job, loop_guard_service, gen_ai_agent_name) (
+        max_over_time(loop_guard_runs_total[15m])
+          unless last_over_time(loop_guard_runs_total[1h] offset 15m)
+          unless resets(loop_guard_runs_total[15m]) > 0
+        or increase(loop_guard_runs_total[15m])
+      )
   - alert: LoopGuardSeesNoContent
-    expr: clamp_max(agent:loop_guard_calls_without_content:increase15m / (agent:loop_guard_calls_seen:increase15m >= 30), 1) > 0.5
+    expr: |-
+      clamp_max(agent:loop_guard_calls_without_content:increase15m / (agent:loop_guard_calls_seen:increase15m >= 30), 1) > 0.5
+      or
+      clamp_max(agent:loop_guard_unchecked_runs:increase15m / (agent:loop_guard_runs_seen:increase15m >= 10), 1) > 0.5
     for: 30m
     labels:
       severity: warning
     annotations:
-      summary: An agent's tool spans carry no arguments or results, so most loops cannot be seen.
-      description: Agent {{ $labels.gen_ai_agent_name | printf "%q" }} of {{ $labels.loop_guard_service | printf "%q" }} recorded no content for {{ $value | humanizePercentage }} of its tool calls.
+      summary: An agent's tool spans carry no arguments, so most loops cannot be seen.
+      description: Agent {{ $labels.gen_ai_agent_name | printf "%q" }} of {{ $labels.loop_guard_service | printf "%q" }} recorded no arguments for {{ $value | humanizePercentage }} of its tool calls or runs.
       runbook_url: https://example.com/otel-loop-guard/docs/alerts.md#loopguardseesnocontent
       dashboard_url: http://localhost:3000/d/loop-guard-health?var-job={{ $labels.job | urlquery }}
   - alert: LoopGuardDown

@@ -7,6 +7,7 @@ import runpy
 
 import pytest
 
+from tests.enforce.stacks import need_framework
 from tests.fleet.collector import expect_loops, post, start_backend, start_collector, start_serve
 from tests.fleet.processes import eventually
 from tests.fleet.tools import CONFIGS
@@ -79,6 +80,29 @@ def test_it_keeps_what_strip_content_keeps(processes, collector, backend):
     assert [event["name"] for event in spans[0]["events"]] == ["stripped", "exception"]
     assert (plain["name"], values(plain)) == ("GET /orders?page=2", as_text(PLAIN))
     assert (plain["status"]["message"], values(plain["events"][0])) == ("timed out", {"key": "orders 2"})
+
+
+def test_a_tools_exception_is_taken_off_the_http_span_around_the_agent(processes, collector, backend):
+    need_framework("langchain")
+    from langchain_core.tools import tool
+
+    @tool
+    def refund(customer: str) -> str:
+        """Refunds the last order."""
+        raise LookupError(f"{customer} has no orders")
+
+    shop = Application(processes, "shop", collector.url)
+    with pytest.raises(LookupError), shop.tracer.start_as_current_span("POST /ask", attributes=PLAIN):
+        refund.invoke({"customer": SECRET})
+    with pytest.raises(LookupError), shop.tracer.start_as_current_span("GET /stock", attributes=PLAIN):
+        raise LookupError("no such shelf")
+    shop.flush()
+    spans = {span["name"]: span for span in wait_for(backend.spans, 2)}
+    assert SECRET not in backend.traces.read_text()
+    assert values(spans["POST /ask"]) == as_text(PLAIN)
+    assert values(spans["POST /ask"]["events"][0])["exception.type"] == "LookupError"
+    assert spans["GET /stock"]["status"]["message"] == "LookupError: no such shelf"
+    assert values(spans["GET /stock"]["events"][0])["exception.message"] == "no such shelf"
 
 
 def test_the_applications_own_log_records_stay_as_they_are(collector, backend):

@@ -64,16 +64,22 @@ def _no_tool_calls() -> Iterator[Rule]:
 
 
 def _no_content() -> Iterator[Rule]:
+    """A call with a result and no arguments counts as `partial`, so such an agent shows only in its unchecked runs."""
     hidden = Recorded("calls_without_content", q.CALLS_WITHOUT_CONTENT, settings.BLIND_WINDOW)
     calls = Recorded("calls_seen", q.TOOL_CALLS, settings.BLIND_WINDOW)
-    yield hidden.rule()
-    yield calls.rule()
+    unchecked = Recorded("unchecked_runs", q.UNCHECKED_RUNS, settings.BLIND_WINDOW)
+    runs = Recorded("runs_seen", q.RUNS, settings.BLIND_WINDOW)
+    yield from (series.rule() for series in (hidden, calls, unchecked, runs))
+
+    share = settings.BLIND_SHARE_WITHOUT_CONTENT
+    of_calls = share_above(share, hidden, calls, floor=settings.BLIND_MIN_CALLS)
+    of_runs = share_above(share, unchecked, runs, floor=settings.BLIND_MIN_RUNS)
     yield alert(
         "LoopGuardSeesNoContent",
-        share_above(settings.BLIND_SHARE_WITHOUT_CONTENT, hidden, calls, floor=settings.BLIND_MIN_CALLS),
+        f"{of_calls}\nor\n{of_runs}",
         hold=settings.BLIND_HOLD,
-        summary="An agent's tool spans carry no arguments or results, so most loops cannot be seen.",
-        description=f"Agent {THE_AGENT} recorded no content for {PERCENT} of its tool calls.",
+        summary="An agent's tool spans carry no arguments, so most loops cannot be seen.",
+        description=f"Agent {THE_AGENT} recorded no arguments for {PERCENT} of its tool calls or runs.",
         page=_PAGE,
     )
 

@@ -45,10 +45,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: j, loop_guard_service: shop, gen_ai_agent_name: buyer}
             exp_annotations:
-              summary: An agent's tool spans carry no arguments or results, so most loops cannot be seen.
-              description: Agent "buyer" of "shop" recorded no content for 80% of its tool calls.
+              summary: An agent's tool spans carry no arguments, so most loops cannot be seen.
+              description: Agent "buyer" of "shop" recorded no arguments for 80% of its tool calls or runs.
               runbook_url: https://example.com/otel-loop-guard/docs/alerts.md#loopguardseesnocontent
               dashboard_url: http://localhost:3000/d/loop-guard-health?var-job=j
+
+  - name: results without arguments
+    interval: 1m
+    input_series:
+      - series: loop_guard_tool_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", loop_guard_content="partial"}
+        values: 0+8x60
+      - series: loop_guard_runs_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="buyer", loop_guard_outcome="unchecked"}
+        values: 0+2x60
+      # Arguments without results are partial too, but those runs are judged.
+      - series: loop_guard_tool_calls_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="seller", loop_guard_content="partial"}
+        values: 0+8x60
+      - series: loop_guard_runs_total{job="j", instance="a", loop_guard_service="shop", gen_ai_agent_name="seller", loop_guard_outcome="clean"}
+        values: 0+2x60
+    promql_expr_test:
+      - eval_time: 40m
+        expr: *states
+        exp_samples:
+          - {labels: '{alert="warning firing"}', value: 1}
 
   - name: recovery
     interval: 1m

@@ -34,6 +34,12 @@ MODEL_SCOPES = _any_of(
     f"{_PUBLISHERS}({'|'.join(map(re.escape, _LIBRARIES.split()))})([-._/ ].*)?",
     *map(re.escape, sorted({scope for dialect in DIALECTS for scope in dialect.scopes})),
 )
+_PACKAGES = "|".join(name.replace(".", r"[/\\]") for name in ("agents", "ai", *_LIBRARIES.split()))
+MODEL_FRAME = rf"(-packages|node_modules)[/\\]@?({_PACKAGES})[-_/\\]|org\.springframework\.ai\."
+"""A stack trace with such a frame is of an exception that came through an agent, and may quote a tool's arguments.
+
+The HTTP span around the agent records that exception again. The Collector cannot see which spans lie within it.
+"""
 PLAIN_KEYS = _any_of("http.* url.* db.* rpc.* messaging.*")
 """A span with one of these is known to be something else, and so stays as it is even within an agent's span."""
 
