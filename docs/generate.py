@@ -8,7 +8,7 @@ A test fails if any of them is out of date.
 import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,7 @@ The **stagnation rate** is `loop_guard.wasted.calls` over `loop_guard.tool_calls
 
 ## Metrics
 
-Those down to `loop_guard.enforcements` also have the attributes `loop_guard.service` and `gen_ai.agent.name`.
+The metrics down to `loop_guard.enforcements` also have the attributes `loop_guard.service` and `gen_ai.agent.name`.
 
 {metrics}
 
@@ -146,13 +146,17 @@ model with wasted time and no series for its cost is unpriced, not free.
 - From 1.45.2 the SDK has its own limit of 2,000 series. `serve` lifts it. To go higher in your own process, give the
   `MeterProvider` a `View(meter_name="otel_loop_guard", aggregation_cardinality_limit=...)` too.
 
-### The values of `loop_guard.reason`
+### Reasons
+
+These are the values of `loop_guard.reason` on each metric.
 
 {reasons}
 
 ## Events
 
-An attribute whose value is unknown is left out.
+Each event has these attributes, and those listed under it. An attribute whose value is unknown is left out.
+
+{of_the_run}
 
 {events}
 
@@ -163,8 +167,8 @@ the end of the minute says how many were left out. With `include_content`, the l
 200 characters of the error. For a message in chat, see [notifications](notifications.md).
 
 The logger also warns once for each service whose content is absent, hidden, cut off or binary, or whose model's calls
-or agents' answers are not recorded, and gives the remedy. Its other lines are the
-[signs of life](in-process.md#is-it-working).
+or agents' answers are not recorded, and gives the remedy. It also logs
+[when it starts](in-process.md#is-it-working).
 
 ## On the trace
 
@@ -181,6 +185,10 @@ def table(header: str, rows: Iterable[Iterable[str]]) -> str:
 
 def code(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
+
+def described(meanings: dict[str, str], but: Container[str] = ()) -> Iterable[list[str]]:
+    return ([f"`{name}`", meaning] for name, meaning in meanings.items() if name not in but)
 
 
 def option_rows(declaration: Any, names: Iterable[str], *defaults: Any) -> Iterable[list[str]]:
@@ -214,17 +222,18 @@ def telemetry() -> str:
     metrics = (
         [f"`{m.name}`", f"{m.kind}, `{m.unit}`", m.description, code(own(m.attributes))] for m in catalog.METRICS
     )
-    reasons = ([f"`{m.name}`", f"`{r}`", about] for m, of in catalog.REASONS.items() for r, about in of.items())
+    reasons = (table(f"`{m.name}`|Meaning", described(of)) for m, of in catalog.REASONS.items())
     events = (
         f"### `{event.name}`\n\n{event.description}\n\n"
-        + table("Attribute|Meaning", ([f"`{name}`", about] for name, about in event.attributes.items()))
+        + table("Attribute|Meaning", described(event.attributes, but=catalog.OF_THE_RUN))
         for event in (catalog.DECISION_EVENT, catalog.RUN_EVENT, catalog.EVALUATION_EVENT)
     )
     return TELEMETRY.format(
         metrics=table("Metric|Kind, unit|Meaning|More attributes", metrics),
         buckets=", ".join(map(str, catalog.LOOP_LENGTH_BUCKETS)),
         services=series.MOST_SERVICES,
-        reasons=table("Metric|Reason|Meaning", reasons),
+        reasons="\n\n".join(reasons),
+        of_the_run=table("Attribute|Meaning", described(catalog.OF_THE_RUN)),
         events="\n\n".join(events),
     )
 

@@ -1,36 +1,23 @@
 """Runs the commands of docs/backends.md, and gives them traces of the last few days."""
 
-import os
-import re
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from tests.dialects.recordings import spans_of
-from tests.support.process import ROOT
+from tests.support.manual import blocks, shell
 
 DAY = 24 * 3600 * 10**9
 
 
 def block(language, title):
-    page = (ROOT / "docs" / "backends.md").read_text("utf-8")
-    [text] = re.findall(rf'^```{language} title="{title}"\n(.*?)^```', page, re.DOTALL | re.MULTILINE)
+    [text] = blocks(f'{language} title="{title}"', "docs/backends.md")
     return text
 
 
 def run(title, folder, **variables):
     """Gives what the command prints. Programs in `folder` come before those of this environment."""
-    command = block("sh", title)
-    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | variables | {"PATH": path}
-    done = subprocess.run(
-        ["bash", "-euo", "pipefail", "-c", command], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return shell(block("sh", title), folder, **variables).stdout
 
 
 def days_ago(days, spans):

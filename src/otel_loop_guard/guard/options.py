@@ -18,13 +18,13 @@ class Thresholds(TypedDict, total=False):
         Option("Identical calls that make a loop; under `balanced`, only if their results are unknown.", at_least(2)),
     ]
     stagnation_threshold: Annotated[
-        int | None, Option("Times running that one call may give one result before it is a loop.", at_least(2))
+        int | None, Option("Identical calls in a row with one result that make a loop.", at_least(2))
     ]
     error_threshold: Annotated[
         int | None, Option("Turns with the same error that make a loop. `balanced` only.", at_least(2))
     ]
     no_progress_threshold: Annotated[
-        int | None, Option("Turns running with nothing new that make a loop. `balanced` only.", at_least(2))
+        int | None, Option("Turns in a row with nothing new that make a loop. `balanced` only.", at_least(2))
     ]
     recurrence_threshold: Annotated[
         int | None, Option("Repeats with other calls in between that make a loop. `balanced` only.", at_least(2))
@@ -42,7 +42,7 @@ class ToolOptions(Thresholds, total=False):
     ]
     wait: Annotated[
         bool | Mapping[str, Any],
-        Option("The tool waits or polls. A table says so only of calls with these argument values."),
+        Option("The tool waits or polls. With a table, only calls with these argument values do."),
     ]
 
 
@@ -55,10 +55,11 @@ class GuardOptions(Thresholds, total=False):
     ]
     cycle_threshold: Annotated[int | None, Option("Laps that make a cycle.", at_least(2))]
     max_signature_length: Annotated[
-        int, Option("A longer signature is kept only as a digest. Every one is, so this changes nothing.", at_least(1))
+        int, Option("Has no effect, since every signature is kept as a digest.", at_least(1))
     ]
     attribute_length_limit: Annotated[
-        int | None, Option("The length at which the sender or a backend cuts strings, if it is not found.", at_least(1))
+        int | None,
+        Option("The length at which the sender or a backend truncates strings. Usually inferred.", at_least(1)),
     ]
     signature: Annotated[
         Callable[[str, Any], str] | None, Option("`signature(tool, args)`: calls that give equal strings are equal.")

@@ -43,7 +43,7 @@ RUNS = _of_agent("runs", "counter", "{run}", "Ended runs that made a tool call."
 ACTIVE = _of_agent("run.active", "up-down counter", "{run}", "Open runs that made a tool call.", "loop_guard.looping")
 LOOP_AGE = _of_agent("loop.age", "gauge", "s", "Time since the oldest loop still going was detected; 0 for none.")
 STUCK_AGE = _of_agent(
-    "stuck.age", "gauge", "s", "The same for each of the ten oldest loops going for over a minute.", TOOL, "trace_id"
+    "stuck.age", "gauge", "s", "The age of each of the ten oldest loops, after their first minute.", TOOL, "trace_id"
 )
 LOOP_LENGTH = _of_agent("loop.length", "histogram", "{call}", "Calls in a loop, recorded when it ends.", CODE)
 WASTED_CALLS = _of_agent("wasted.calls", "counter", "{call}", "Calls of a loop that brought nothing new.", TOOL)
@@ -79,7 +79,7 @@ REASONS = {
         "tool": "A tool call.",
         "agent": "One invocation of an agent.",
         "model": "A model call.",
-        "other": "None of those.",
+        "other": "Any other span.",
         "duplicate": "A second record of a call or span that is already counted.",
         "ignored": "A handoff, a final answer, a tool with `ignore` set, or a call made from inside our own callback.",
         "invalid": "Sent to `serve` in a form that cannot be read.",
@@ -110,7 +110,7 @@ class Event(NamedTuple):
     attributes: dict[str, str]
 
 
-_OF_THE_RUN = {
+OF_THE_RUN = {
     SERVICE: "The watched service.",
     AGENT: "The agent.",
     VERSION: "The service's `service.version`.",
@@ -124,7 +124,7 @@ DECISION_EVENT = Event(
     'A log record on the context of the tool span: one for each loop or exhausted budget, or under `events = "all"` '
     "one for each decision.",
     {
-        **_OF_THE_RUN,
+        **OF_THE_RUN,
         TOOL: "The tool; above the level `tool`, the model or agent that repeats.",
         "loop_guard.level": "What repeats: `tool`, `model`, `agent` or `request`.",
         "loop_guard.evidence": "How sure the finding is: `exact`, `similar` or `arguments_only`.",
@@ -138,14 +138,14 @@ DECISION_EVENT = Event(
         "loop_guard.cycle_length": "Calls in one lap of a cycle.",
         "loop_guard.pattern": "The tools of the loop, such as `read_file -> run_tests`.",
         "gen_ai.tool.call.arguments": "Only with `include_content`: the first 1,000 characters.",
-        "gen_ai.tool.call.result": "The same for the result or error.",
+        "gen_ai.tool.call.result": "Likewise, of the result or error.",
     },
 )
 RUN_EVENT = Event(
     "loop_guard.run",
     "A log record on the context of the run's span, sent when a run that looped ends.",
     {
-        **_OF_THE_RUN,
+        **OF_THE_RUN,
         OUTCOME: "`recovered`, `stuck` or `halted`.",
         "loop_guard.loops": "Loops in the run.",
         "loop_guard.total_calls": "Its tool calls.",
@@ -162,7 +162,7 @@ EVALUATION_EVENT = Event(
     "gen_ai.evaluation.result",
     "Only with `evaluations`: the conventions' log record, on the context of the run's span, for each run that ends.",
     {
-        **_OF_THE_RUN,
+        **OF_THE_RUN,
         OUTCOME: "As in `loop_guard.runs`.",
         "gen_ai.evaluation.name": "Always `loop_guard`.",
         "gen_ai.evaluation.target": "The agent, by which Logfire groups evaluations.",
