@@ -47,3 +47,15 @@ def test_the_demo_can_send_its_traffic():
         python("-m", "otel_loop_guard", "demo", "--endpoint", receiver.http_url, "--in-process", "--rounds", "3")
     assert len({span.trace_id for span in receiver.spans()}) == 3 * (5 + 8)
     assert receiver.total("loop_guard.loops") == len(receiver.events()) == 3 * 3 + 1  # The job is one loop throughout.
+
+
+def test_importing_it_adds_nothing_to_a_garbage_collection():
+    counted = program("""
+        import gc
+        before = len(gc.callbacks)
+        import otel_loop_guard
+        imported = len(gc.callbacks)
+        otel_loop_guard.LoopGuardSpanProcessor(), otel_loop_guard.Enforcer()
+        print(imported - before, len(gc.callbacks) - before)
+    """)
+    assert counted.stdout.split() == ["0", "1"]

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 
 from otel_loop_guard.dialects.record import Resource
 from otel_loop_guard.report.model import Release
-from otel_loop_guard.runs.judging.run import Run
-from otel_loop_guard.runs.requests.whole import is_whole_request
-from otel_loop_guard.runs.threads.traced_run import TracedRun
-from otel_loop_guard.runs.tree.place import AGENT
 
 _MOST_TRACES = 10_000
 
@@ -46,10 +42,3 @@ class RecentTraces:
             if len(self._traces) > _MOST_TRACES:
                 self._traces.popitem(last=False)
         return trace
-
-
-def counts_as_request(run: Run) -> bool:
-    """A chain of handoffs has a run for the chain and one for its last agent. Only the last agent's is counted."""
-    if not isinstance(run, TracedRun) or not is_whole_request(run):
-        return False
-    return run.place.owner is AGENT or not run.has_delegations or run.detector.total > 0

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from otel_loop_guard.dialects.record import UNNAMED
 from otel_loop_guard.report.findings import FailedCall, FoundLoop, FoundRun, LoopDetail
 from otel_loop_guard.report.model import Release
-from otel_loop_guard.report.requests import Trace, counts_as_request
+from otel_loop_guard.report.requests import Trace
 from otel_loop_guard.report.strip import Strip, StripMaker
 from otel_loop_guard.runs.judging.run import Run
 from otel_loop_guard.runs.judging.waste import Loop, Source
+from otel_loop_guard.runs.requests.whole import counts_as_request
+from otel_loop_guard.runs.threads.traced_run import TracedRun
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class RunNotes:
 
     def count_request(self, run: Run) -> None:
         """It is called again when the run ends, since only then is it known whether the run handed off."""
-        if self.trace is not None:
+        if self.trace is not None and isinstance(run, TracedRun):
             was_request, self._is_request = self._is_request, counts_as_request(run)
             self.trace.add(whole_runs=self._is_request - was_request)
 

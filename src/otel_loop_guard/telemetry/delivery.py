@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 
 from otel_loop_guard.guard.decision import Decision
-from otel_loop_guard.telemetry.finalisers import in_finaliser
+from otel_loop_guard.telemetry.finalisers import in_finaliser, watch_collections
 from otel_loop_guard.telemetry.instruments import Instruments
 from otel_loop_guard.telemetry.log import LimitedLog, describe_fault
 
@@ -47,6 +47,7 @@ class Sender:
     instruments: Instruments
 
     def __init__(self) -> None:
+        watch_collections()
         self.outbox: list[Notice] = []
         self._put_off: deque[Callable[[], object]] = deque(maxlen=_MOST_PUT_OFF)
         self._fault_log = LimitedLog(3, "contained errors")

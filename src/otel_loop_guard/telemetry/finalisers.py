@@ -7,6 +7,7 @@ abandoned generator, a span ends, and a call into the SDK from there would wait 
 import gc
 import os
 import threading
+from functools import cache
 
 _collecting_thread: int | None = None
 
@@ -20,6 +21,9 @@ def _note_phase(phase: str, info: object) -> None:
     _collecting_thread = threading.get_ident() if phase == "start" else None
 
 
-gc.callbacks.append(_note_phase)
-if hasattr(os, "register_at_fork"):  # A child may give the id of a thread that was collecting to a new one.
-    os.register_at_fork(after_in_child=lambda: _note_phase("stop", None))
+@cache
+def watch_collections() -> None:
+    """Is called when the first processor or enforcer is made, so that a mere import adds nothing to a collection."""
+    gc.callbacks.append(_note_phase)
+    if hasattr(os, "register_at_fork"):  # A child may give the id of a thread that was collecting to a new one.
+        os.register_at_fork(after_in_child=lambda: _note_phase("stop", None))

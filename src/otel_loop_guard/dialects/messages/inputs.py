@@ -29,14 +29,14 @@ class _End(msgspec.Struct, gc=False):
     """If the user sent several messages running, these are the earlier ones."""
     spoken: ChatMessage | None = None
     """The model's turn begins with this message."""
+    words: int | None = None
+    """A digest of the user's last message, unless a placeholder stands in for it."""
 
     def digest(self) -> int | None:
         """The results are left out, since frameworks shorten them as the history grows."""
         if self.calls:
             return hash(tuple((str(call.call_id), str(call.tool), canonical(parse(call.args))) for call in self.calls))
-        if self.asked is None or parse(words := self.asked.content, 0) is UNKNOWN:
-            return None
-        return hash(canonical(words))
+        return self.words
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -56,8 +56,8 @@ class Input(msgspec.Struct, frozen=True):
         if end.calls is None:
             return ModelInput(unread=True, hint=_limit_reached(span, whole) or STORED_HISTORY_HINT)
         message, task = None, 0
-        if end.asked is not None and parse(words := end.asked.content, 0) is not UNKNOWN:
-            message = hash((canonical(words), canonical(instructions or history.beginning(whole))))
+        if end.words is not None:
+            message = hash((end.words, canonical(instructions or history.beginning(whole))))
         if not end.calls:
             # An item may come before a fixed question about it, so all that is new in the prompt is the task.
             prompt = last, *end.others
@@ -111,7 +111,10 @@ def _end_of(messages: Iterator[ChatMessage]) -> _End:
             end.others.append(message)
         elif message.role is not SYSTEM:
             break
-    end.calls = None if results and not calls else _paired(calls, results)
+    if results:
+        end.calls = _paired(calls, results) if calls else None
+    if end.asked is not None and parse(words := end.asked.content, 0) is not UNKNOWN:
+        end.words = hash(canonical(words))
     return end
 
 
@@ -123,7 +126,7 @@ def _is_the_models(message: ChatMessage) -> bool:
 def _paired(calls: list[Call], results: list[Call]) -> list[Call]:
     """Some writers leave the ids out, or give a call another id than its result. The order is then all there is."""
     pairs = list(zip(calls, results, strict=True)) if len(calls) == len(results) else []
-    if len(pairs) != 1 and results:
+    if len(pairs) != 1:
         by_id = {result.call_id: result for result in results if type(result.call_id) is str}
         found = [(call, by_id[call.call_id]) for call in calls if type(call.call_id) is str and call.call_id in by_id]
         if not pairs or (found and len(by_id) == len(results)):

@@ -49,6 +49,11 @@ def is_whole_request(run: TracedRun) -> bool:
     return around is not AGENT and around is not TOOL
 
 
+def counts_as_request(run: TracedRun) -> bool:
+    """A chain of handoffs has a run for the chain and one for its last agent. Reports count only the last agent's."""
+    return is_whole_request(run) and (run.place.owner is AGENT or not run.has_delegations or run.detector.total > 0)
+
+
 def as_request(run: TracedRun) -> Request | None:
     """Gives `None` for a request that has nothing to compare, or whose own loop has been announced."""
     agent, last = run.info.agent or UNNAMED, run.last
