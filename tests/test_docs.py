@@ -20,7 +20,6 @@ WHERE_COMMANDS_ARE_TESTED = {
     r"otel-loop-guard (audit|demo(?! --endpoint))|opentelemetry-instrument |^pip install|OTEL_LOOP_GUARD_": "here",
     r"otel-loop-guard (serve|demo --endpoint)|otelcol-contrib |^helm install": "tests/fleet/test_manual.py",
     r"^promtool test rules|^python -m dashboards\.generator$": "tests/fleet, on the same files",
-    r"^python -m tests\.processor\.": "tests/processor, at a smaller size",
     r"^python3 -m venv|^python benchmarks/(accuracy|ablation)": ".ci/run",
     r"^go run go\.opentelemetry\.io/collector/cmd/builder": ".ci/install-tools",
     r"^python benchmarks/|^pre-commit install$|^\.ci/quick$": "by hand: they measure time, or are a part of .ci/run",
