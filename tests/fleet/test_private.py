@@ -7,6 +7,7 @@ import runpy
 
 import pytest
 
+from otel_loop_guard.dialects.privacy import MODEL_FRAME
 from tests.enforce.stacks import need_framework
 from tests.fleet.collector import expect_loops, post, start_backend, start_collector, start_serve
 from tests.fleet.processes import eventually
@@ -103,6 +104,23 @@ def test_a_tools_exception_is_taken_off_the_http_span_around_the_agent(processes
     assert values(spans["POST /ask"]["events"][0])["exception.type"] == "LookupError"
     assert spans["GET /stock"]["status"]["message"] == "LookupError: no such shelf"
     assert values(spans["GET /stock"]["events"][0])["exception.message"] == "no such shelf"
+
+
+@pytest.mark.parametrize(
+    ("frame", "is_an_agents"),
+    [
+        ('File "/srv/venv/lib/python3.12/site-packages/pydantic_ai/tools.py", line 9', True),
+        (r'File "C:\venv\Lib\site-packages\google\adk\runners.py", line 9', True),
+        ("at execute (/srv/node_modules/ai/dist/index.js:9:1)", True),
+        ("at invoke (/srv/node_modules/@langchain/core/dist/tools/index.js:9:1)", True),
+        ("at org.springframework.ai.tool.method.MethodToolCallback.call(MethodToolCallback.java:9)", True),
+        ('File "/srv/venv/lib/python3.12/site-packages/aiohttp/web.py", line 9', False),
+        ('File "/srv/venv/lib/python3.12/site-packages/google/api_core/retry.py", line 9', False),
+        ('File "/srv/travel/agents/views.py", line 9', False),
+    ],
+)
+def test_a_stack_frame_shows_whether_an_exception_came_through_an_agent(frame, is_an_agents):
+    assert bool(re.search(MODEL_FRAME, frame)) is is_an_agents
 
 
 def test_the_applications_own_log_records_stay_as_they_are(collector, backend):
