@@ -16,7 +16,7 @@ class _Export:
 
 
 class Pages:
-    """With numbered pages, any missing page is noticed. A cursor is opaque, so with cursors only a missing last is."""
+    """Any missing page is noticed if pages are numbered. With cursors, which are opaque, only the last page is."""
 
     def __init__(self) -> None:
         self._exports: dict[str, _Export] = {}
