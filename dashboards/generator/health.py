@@ -76,29 +76,35 @@ def _without_tool_calls() -> table.Panel:
 
 
 def _least_covered() -> table.Panel:
-    labels = (q.SERVICE, q.AGENT)
-    incomplete = q.TOOL_CALLS.where(f'{q.CONTENT}!="full"')
-    lacking = f"{GUARDS.total(incomplete, *labels)} > 0"
-    return ranking(
+    return _agents_by_part(
         "Agents with missing content",
         f"The {WORST} with the most tool calls that lack arguments, a result or both. Turn on content capture there. "
         "Content then goes to your backend, unless strip_content or the Collector's private.yaml takes it off.",
-        labels,
-        Column("Calls", lacking),
-        Column("Of calls", f"{GUARDS.total(q.TOOL_CALLS, *labels)}\nand\n{lacking}"),
-        Column("Share", f"{GUARDS.share(incomplete, q.TOOL_CALLS, *labels)} > 0", PERCENT),
-    ).no_value("None")
+        part=("Calls", q.TOOL_CALLS.where(f'{q.CONTENT}!="full"')),
+        whole=("Of calls", q.TOOL_CALLS),
+    )
 
 
 def _unchecked() -> table.Panel:
-    labels = (q.SERVICE, q.AGENT)
-    unchecked = f"{GUARDS.total(q.UNCHECKED_RUNS, *labels)} > 0"
-    return ranking(
+    return _agents_by_part(
         "Agents with unchecked runs",
         f"The {WORST} with the most runs in which no call had its arguments recorded. No share of looping runs, and "
         "no alert on one, counts those runs.",
+        part=("Unchecked runs", q.UNCHECKED_RUNS),
+        whole=("Of runs", q.RUNS),
+    )
+
+
+def _agents_by_part(title: str, about: str, part: tuple[str, q.Series], whole: tuple[str, q.Series]) -> table.Panel:
+    """Ranks agents by a count, beside the total that it is a part of. Each comes with its column's heading."""
+    labels = (q.SERVICE, q.AGENT)
+    (part_heading, some), (whole_heading, total) = part, whole
+    has_some = f"{GUARDS.total(some, *labels)} > 0"
+    return ranking(
+        title,
+        about,
         labels,
-        Column("Unchecked runs", unchecked),
-        Column("Of runs", f"{GUARDS.total(q.RUNS, *labels)}\nand\n{unchecked}"),
-        Column("Share", f"{GUARDS.share(q.UNCHECKED_RUNS, q.RUNS, *labels)} > 0", PERCENT),
+        Column(part_heading, has_some),
+        Column(whole_heading, f"{GUARDS.total(total, *labels)}\nand\n{has_some}"),
+        Column("Share", f"{GUARDS.share(some, total, *labels)} > 0", PERCENT),
     ).no_value("None")
