@@ -37,8 +37,6 @@ def of(
     response_model: Any = None,
 ) -> Usage | None:
     """Takes values of any type. Instrumentations report a cost of 0 for a model whose price they lack."""
-    if prompt is None and completion is None and not cost:
-        return None
     prompt, cached, completion, written, total = map(count, (prompt, cached, completion, written, total))
     in_cache = (cached or 0) + (written or 0)
     if prompt is not None:

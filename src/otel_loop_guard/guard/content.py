@@ -84,7 +84,7 @@ def read(content: Any, limit: float = CLOSE_LOOK) -> tuple[Any, bytes, Unknown |
         return value, text, CUT
     if placeholder := (type(value) is str and _WHOLE_PLACEHOLDER.fullmatch(text)) or _QUOTED_PLACEHOLDER.search(text):
         return value, text, HIDDEN if placeholder["hidden"] else BINARY
-    if text.find(b'ype":') >= 0 and _MEDIA_WITHOUT_BYTES.search(text):
+    if b'ype":' in text and _MEDIA_WITHOUT_BYTES.search(text):
         return value, text, BINARY
     return value, text, HIDDEN if len(text) <= SHORT and _SCRUBBED.search(text) else None
 

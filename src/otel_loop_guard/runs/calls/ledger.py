@@ -44,8 +44,6 @@ class Ledger:
         self.claims: Claims | None = None
         self._newer: defaultdict[int, list[_Entry]] = defaultdict(list)
         self._older: dict[int, list[_Entry]] = {}
-        self._recorders: set[int] = set()
-        """The first two recorders. Most applications have only one, and then no call can be recorded twice."""
         self._added = 0
         self._muted: dict[Hashable, None] = {}
         self._own_servers: set[tuple[str, str | None]] = set()
@@ -121,10 +119,6 @@ class Ledger:
 
     def _find(self, seen: Sighting, keys: list[int]) -> list[_Entry]:
         """Gives the entries that the sighting may be of, newest first."""
-        if len(self._recorders) < 2:
-            self._recorders.add(seen.recorder)
-            if len(self._recorders) < 2:
-                return []
         return [
             entry
             for key in keys
